@@ -1,0 +1,159 @@
+"""A fleet for tests: in memory, with a clock that the test moves, or as real processes."""
+
+import json
+from collections import defaultdict
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlencode
+from uuid import uuid4
+
+from aiokafka.partitioner import DefaultPartitioner
+
+from loopwarden.client.connection import Connection
+from loopwarden.detectors import Holds, Session, judge
+from loopwarden.detectors.session import unpack
+from loopwarden.schemas import Policy, ToolCall
+from loopwarden.schemas.events import Hold
+from loopwarden.streams.broker import free_port
+from loopwarden.streams.fleet.model import Fleet, Limits
+from loopwarden.streams.fleet.reports import Report
+from loopwarden.streams.fleet.tally import Tally
+from tests.support.kafka import eventually
+from tests.support.processes import Process, environment
+
+
+def call(session_id, tool="bash", **fields):
+    """The same call with the same result, unless `fields` say otherwise."""
+    same = {"agent": "coder", "args": {"command": "make"}, "output": "nothing to do"}
+    return ToolCall(session_id=session_id, tool=tool, **same | fields)
+
+
+def step(session_id, n, **fields):
+    """A call that makes progress."""
+    return call(session_id, **{"args": {"file": f"part{n}.py"}, "output": f"text {n}"} | fields)
+
+
+def failure(session_id, tool="search", output="connection refused by upstream", **fields):
+    return call(session_id, tool, output=output, status="error", **fields)
+
+
+class Bench:
+    """Workers' tallies and a fleet model, joined in memory."""
+
+    def __init__(self, policy=None, partitions=3, now=1_800_000_000.0, **limits):
+        self.now, self.policy, self.limits = now, Policy(policy), Limits(**limits)
+        self.fleet = Fleet(self.limits, partitions)
+        self.logs = [[] for _ in range(partitions)]
+        self.tallies = [Tally(partition) for partition in range(partitions)]
+        self.holds = [Holds() for _ in range(partitions)]
+        self.sessions, self.traces = defaultdict(Session), {}
+        self.decisions, self.times = [], []
+
+    def send(self, *events, partition=None):
+        every = list(range(len(self.logs)))
+        for event in events:
+            home = DefaultPartitioner()(event.session_id.encode(), every, every)
+            where = home if partition is None else partition
+            self.logs[where].append((self.now, event))
+            self.decisions += (made := self.judge(where, len(self.logs[where]) - 1))
+            self.times += [self.now] * len(made)
+
+    def judge(self, partition, offset):
+        at, event = self.logs[partition][offset]
+        tally, holds, name, made = (
+            self.tallies[partition],
+            self.holds[partition],
+            event.session_id,
+            (),
+        )
+        if isinstance(event, Hold):
+            holds.apply(event, at)
+        else:
+            session = self.sessions[name]
+            made = judge(self.policy, session, event, at, holds)
+            self.traces[name] = tally.observe(
+                self.traces.get(name), event, session, made, offset, at
+            )
+        tally.advance(offset, at)
+        return made
+
+    def report(self):
+        for tally, holds in zip(self.tallies, self.holds, strict=True):
+            for data in tally.reports(holds):
+                self.fleet.fold(unpack(data, Report))
+
+    def wait(self, seconds=1.0):
+        """Let the workers report and the fleet app act, four times a second."""
+        for _ in range(round(seconds * 4)):
+            self.now += 0.25
+            self.report()
+            for partition, event in self.fleet.step(self.now):
+                self.send(event, partition=partition)
+            outbox = self.fleet.incidents.outbox
+            self.decisions += outbox
+            self.times += [self.now] * len(outbox)
+            outbox.clear()
+        self.report()
+
+    def killed(self):
+        return {decision.session_id for decision in self.decisions if decision.is_kill}
+
+    def announced(self):
+        return [(d.action, d.strategy) for d in self.decisions if d.scope == "fleet"]
+
+
+class Site:
+    """A running fleet app, as its HTTP clients see it."""
+
+    def __init__(self, token=None):
+        self.port, self.token = free_port(), token
+        self.url = f"http://127.0.0.1:{self.port}/"
+
+    def request(self, path, body=None, headers=None):
+        """The status, and the answer as JSON. The status is None if nothing listens."""
+        usual = {"Content-Type": "application/json"}
+        if self.token:
+            usual["Authorization"] = f"Bearer {self.token}"
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        link = HTTPConnection("127.0.0.1", self.port, timeout=30)
+        try:
+            link.request("POST" if data else "GET", f"/{path}", data, usual | (headers or {}))
+            response = link.getresponse()
+            return response.status, json.load(response)
+        except ConnectionError:
+            return None, None
+        finally:
+            link.close()
+
+    def get(self, name, **query):
+        """The first good answer of /api/NAME."""
+
+        def answer():
+            status, found = self.request(f"api/{name}?{urlencode(query)}")
+            return status == 200 and [found]
+
+        return eventually(answer)[0]
+
+    def state(self, session_id):
+        return self.get("session", id=session_id)["session"]["state"]
+
+
+@contextmanager
+def running(broker, folder, *fleet_flags, policy="", token=None):
+    """A worker and a fleet app on topics of their own. Yields the connection and the site."""
+    connection, site = Connection(broker=broker, prefix=f"test-{uuid4().hex[:12]}"), Site(token)
+    (folder / "policy.toml").write_text(policy)
+    env = environment(connection) | ({"LOOPWARDEN_TOKEN": token} if token else {})
+    commands = [
+        ("worker", "--policy", folder / "policy.toml"),
+        ("fleet", "--port", site.port, *fleet_flags),
+    ]
+    started = [Process(command, folder / command[0], env=env) for command in commands]
+    try:
+        site.get("overview")
+        eventually(lambda: '"Ready"' in started[0].err())
+        yield connection, site
+    finally:
+        for process in started:
+            process.end()
+            print(process.err()[-4000:])
