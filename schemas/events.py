@@ -1,0 +1,140 @@
+"""Everything that can change a decision, as it appears on the events topic."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from .bounds import Bounds, Contract, Quantity
+
+LAST_TS = 4_102_444_800  # 2100-01-01; a larger number is milliseconds or a mistake
+ORIGIN_PREFIX = "origin:"  # starts the `id` that a worker gives an event it republishes
+WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
+
+SessionId = Annotated[str, Meta(min_length=1, max_length=512)]
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Note = Annotated[str, Meta(max_length=1000)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Money = Annotated[float, Meta(ge=0, le=1e12)]
+Timestamp = Annotated[float, Meta(ge=0, le=LAST_TS)]
+LabelName = Annotated[str, Meta(max_length=64)]
+LabelValue = Annotated[str, Meta(max_length=256)] | bool | int | float
+Labels = Annotated[dict[LabelName, LabelValue], Meta(max_length=32)]
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    """The fields that every event has."""
+
+    session_id: SessionId
+    v: Literal[1] = 1
+    id: SessionId | None = None
+    seq: Count | None = None
+    ts: Timestamp | None = None
+    agent: Name | None = None
+    parent_session_id: SessionId | None = None
+    labels: Labels | None = None
+
+
+class ToolCall(Event, kw_only=True, tag="tool_call"):
+    """One call and its result. Absent or null `args`, `output` and `state` are unknown."""
+
+    tool: Name
+    args: Any = None
+    output: Any = None
+    status: Literal["ok", "error"] | None = None
+    state: Any = None
+    cost_usd: Money | None = None
+    tokens: Count | None = None
+
+
+class UserTurn(Event, kw_only=True, tag="user_turn"):
+    """A person spoke: loop evidence starts afresh, budgets do not."""
+
+
+class SessionStart(Event, kw_only=True, tag="session_start"):
+    """Declares limits and what success is.
+
+    A contract, or `checkpoints`, announces that checkpoints will follow: calls before the first
+    are not counted as iterations.
+    """
+
+    bounds: Bounds | None = None
+    contract: Contract | None = None
+    checkpoints: bool = False
+
+
+class Checkpoint(Event, kw_only=True, tag="checkpoint"):
+    """One iteration of an outer loop ended. Cost and tokens include those of its calls."""
+
+    iteration: Count | None = None
+    input: Any = None
+    output: Any = None
+    ok: bool | None = None
+    metrics: dict[str, float] | None = None
+    cost_usd: Money | None = None
+    tokens: Count | None = None
+
+
+class Resume(Event, kw_only=True, tag="resume"):
+    """Carry on after a bound. `bounds` is the further allowance, counted from now."""
+
+    bounds: Bounds | None = None
+
+
+class Pardon(Event, kw_only=True, tag="pardon"):
+    """An operator says that what the session is doing is intentional."""
+
+    reason: Note | None = None
+
+
+class SessionEnd(Event, kw_only=True, tag="session_end"):
+    """The run ended. `stopped` confirms a kill."""
+
+    outcome: Literal["success", "failure", "stopped"] | None = None
+
+
+class Stop(Event, kw_only=True, tag="stop"):
+    """Stop this session: an operator says so, or its parent was stopped."""
+
+    reason: Note | None = None
+    by: Literal["operator", "parent"] = "operator"
+
+
+class Tick(Event, kw_only=True, tag="tick"):
+    """Time has passed. A worker sends one when a session's deadline falls due."""
+
+
+class Family(Event, kw_only=True, tag="family"):
+    """Running totals over all of a session's descendants, sent by the fleet app."""
+
+    descendants: Count = 0
+    depth: Count = 0
+    cost_usd: Money = 0.0
+    tokens: Count = 0
+
+
+class Hold(Event, kw_only=True, tag="hold"):
+    """Hold back stops in the partition that this is written to, or cease to.
+
+    `outage` holds the loop stops caused by `tool`, `cap` those of every session but its
+    `permits`, and `pause` every stop that no person asked for. With `seconds`, the hold lapses
+    unless it is sent again.
+    """
+
+    kind: Literal["outage", "cap", "pause"]
+    active: bool = True
+    tool: Name | None = None
+    seconds: Quantity | None = None
+    permits: Annotated[tuple[SessionId, ...], Meta(max_length=1000)] = ()
+
+    def __post_init__(self) -> None:
+        if (self.kind == "outage") != (self.tool is not None):
+            raise ValueError("an `outage` hold needs a `tool`, and no other kind takes one")
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    str(kind.__struct_config__.tag): kind
+    for kind in (
+        *(ToolCall, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
+        *(Stop, Tick, Family, Hold),
+    )
+}

@@ -1,0 +1,16 @@
+"""Agents' text, made fit to quote."""
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    r"""One line with no control characters, cut to `limit` characters.
+
+    >>> printable("red\x1b[31m\n  text", 12)
+    'red [31m te…'
+    """
+    shown = text if limit is None else text[: 4 * limit]
+    shown = " ".join(shown.split())
+    if not shown.isprintable():
+        shown = " ".join("".join(c if c.isprintable() else " " for c in shown).split())
+    if limit is not None and (len(shown) > limit or len(text) > 4 * limit):
+        return shown[: limit - 1] + "…"
+    return shown

@@ -1,0 +1,84 @@
+"""Events and decisions to and from JSON bytes."""
+
+from datetime import UTC, datetime
+from typing import Any, cast
+
+import msgspec
+import orjson
+
+from .decisions import Decision
+from .errors import InvalidDecision, InvalidEvent
+from .events import EVENT_TYPES, Event
+
+MAX_EVENT_BYTES = 8 * 2**20
+MAX_NESTING = 250
+
+_FREE_FORM = ("args", "output", "state", "input", "contract")
+_HINTS = {
+    "`$.v`": " (this release reads version 1)",
+    "`$.ts`": " (`ts` is epoch seconds or ISO 8601)",
+    "`$.status`": " (`status` is ok or error)",
+    "`$.outcome`": " (`outcome` is success, failure or stopped)",
+}
+
+
+def encode(message: Event | Decision) -> bytes:
+    """One line of JSON, without the newline."""
+    return orjson.dumps(msgspec.to_builtins(message))
+
+
+def decode_event(raw: bytes | None) -> Event:
+    """Parse and validate one event, or raise InvalidEvent with the reason."""
+    if not raw:
+        raise InvalidEvent("the record has no value")
+    if len(raw) > MAX_EVENT_BYTES:
+        raise InvalidEvent(f"the event is {len(raw)} bytes; the limit is {MAX_EVENT_BYTES}")
+    try:
+        return event_from(orjson.loads(raw))
+    except orjson.JSONDecodeError as error:
+        raise InvalidEvent(f"not valid JSON: {error.msg} at character {error.pos}") from None
+
+
+def event_from(value: object) -> Event:
+    """Validate an event that has already been parsed from JSON."""
+    if type(value) is not dict:
+        raise InvalidEvent(f"expected a JSON object, got {type(value).__name__}")
+    fields = cast("dict[str, Any]", value)
+    name = fields.get("type", "tool_call")
+    if type(name) is not str or name not in EVENT_TYPES:
+        raise InvalidEvent(f"unknown `type` {name!r:.80}; expected one of {', '.join(EVENT_TYPES)}")
+    if type(fields.get("ts")) is str:
+        fields = {**fields, "ts": parse_time(fields["ts"])}
+    for key in _FREE_FORM:
+        if key in fields and type(fields[key]) is not str:
+            _check_nesting(key, fields[key])
+    try:
+        return msgspec.convert(fields, EVENT_TYPES[name])
+    except msgspec.ValidationError as error:
+        hint = _HINTS.get(str(error).rpartition(" - at ")[2], "")
+        raise InvalidEvent(f"{error!s:.300}{hint}") from None
+
+
+def decode_decision(raw: bytes) -> Decision:
+    """Parse and validate one decision, or raise InvalidDecision with the reason."""
+    try:
+        return msgspec.convert(orjson.loads(raw), Decision)
+    except (orjson.JSONDecodeError, msgspec.ValidationError) as error:
+        raise InvalidDecision(f"not a decision: {error!s:.300}") from None
+
+
+def parse_time(text: str) -> float:
+    """ISO 8601 as epoch seconds. A time with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise InvalidEvent(f"`ts` is {text!r:.80}; expected epoch seconds or ISO 8601") from None
+
+
+def _check_nesting(key: str, value: object) -> None:
+    # orjson reads deeper than it writes (255 levels). The padding leaves room for envelopes.
+    try:
+        orjson.dumps([[[[[value]]]]])
+    except orjson.JSONEncodeError as error:
+        raise InvalidEvent(f"`{key}` is not JSON of up to {MAX_NESTING} levels: {error}") from None
