@@ -1,0 +1,21 @@
+"""Branch: work is thrown away mid-session, by `git reset` or the like, to start afresh.
+
+A reset that opens a session abandons nothing, and several in a row are one fresh start. Whether
+the new approach is better is for a later check to tell.
+"""
+
+from msgspec import Struct
+
+from .steps import Instance, Step
+
+
+class Branch(Struct, array_like=True, gc=False):
+    last: int = 0  # the number of the last step that left the session with a clean slate
+
+    def observe(self, step: Step) -> Instance | None:
+        deed = step.deed
+        if not deed.abandons or (step.ok is False and not (deed.checks or deed.changes)):
+            return None
+        worked = step.number > self.last + 1
+        self.last = step.number
+        return Instance("branch", (step.seq,), None) if worked else None

@@ -1,0 +1,31 @@
+"""Refine: one file edited three times or more, each edit smaller than the one before.
+
+An edit's size is the length of its arguments. Edits that failed do not count. A run of shrinking
+edits is reported once, at its third; whether it helped is for a later check to tell.
+"""
+
+from msgspec import Struct
+
+from .steps import Instance, Step, mark
+
+EDITS = 3
+_SHRINK = 0.95  # a file that is written out again, nearly the same, has had no smaller edit
+_FILES = 4  # followed at once
+
+
+class Refine(Struct, array_like=True, gc=False):
+    runs: dict[int, tuple[int, tuple[int, ...]]] = {}  # by file: the last size, and the seqs
+
+    def observe(self, step: Step) -> Instance | None:
+        if step.deed.abandons:
+            self.runs.clear()
+        path = step.deed.path
+        if not path or step.deed.mixed or step.text is None or step.ok is False:
+            return None
+        file, size = mark(path.removeprefix("./")), len(step.text) - len(path)
+        last_size, before = self.runs.pop(file, (0, ()))
+        seqs = (*before, step.seq) if size < last_size * _SHRINK else (step.seq,)
+        self.runs[file] = (size, seqs[:EDITS])
+        if len(self.runs) > _FILES:
+            del self.runs[next(iter(self.runs))]
+        return Instance("refine", seqs, None, path) if len(seqs) == EDITS else None

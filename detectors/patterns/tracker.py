@@ -1,0 +1,80 @@
+"""Follows the patterns of one session, a call at a time."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import msgspec
+from msgspec import Struct, field
+
+from ...schemas.events import ToolCall
+from ..session import unpack
+from . import escalate, outcomes, tools
+from .branch import Branch
+from .chain import Chain
+from .decompose import Decompose
+from .refine import Refine
+from .retry import Retry
+from .steps import Instance, Step
+from .verify import Verify
+
+REACH = 480  # bytes of the last output in which the start of a chain is looked for
+
+
+class PatternTracker(Struct, array_like=True, gc=False):
+    """A stored format of about 1 KB: add fields at the end only, with defaults.
+
+    >>> tracker = PatternTracker()
+    >>> tracker.observe(ToolCall(session_id="s", tool="save", args={"path": "app.py"}), 0)
+    ()
+    >>> tracker.observe(ToolCall(session_id="s", tool="bash", args="pytest", output="1 failed"), 1)
+    [Instance(pattern='verify', seqs=(0, 1), success=False, subject='')]
+    """
+
+    version: Literal[1] = 1
+    reach: int = REACH
+    calls: int = 0
+    retry: Retry = field(default_factory=Retry)
+    verify: Verify = field(default_factory=Verify)
+    refine: Refine = field(default_factory=Refine)
+    chain: Chain = field(default_factory=Chain)
+    decompose: Decompose = field(default_factory=Decompose)
+    branch: Branch = field(default_factory=Branch)
+
+    def observe(self, call: ToolCall, seq: int) -> Sequence[Instance]:
+        """The instances that this call completes. The caller leaves out calls sent twice."""
+        self.calls += 1
+        deed, text = tools.describe(call.tool, call.args, call.output)
+        output = outcomes.ends(call.output, self.reach)
+        ok = outcomes.worked(call.status, output, deed.checks)
+        step = Step(seq, self.calls, call.tool, deed, text, output or b"", ok)
+        chained = self.chain.observe(step, self.reach // 2)
+        retried = self.retry.observe(step) if ok is False or self.retry.failure else None
+        if deed.notable or self.decompose.seqs:
+            found = (
+                retried,
+                self.verify.observe(step),
+                self.refine.observe(step),
+                chained,
+                self.decompose.observe(step),
+                self.branch.observe(step),
+                escalate.observe(step),
+            )
+        elif retried or chained:
+            found = (retried, chained)
+        else:
+            return ()  # most calls only look at something, and end here
+        return [*filter(None, found)] or ()
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        return unpack(data, cls)
+
+
+def verdict(call: ToolCall) -> bool | None:
+    """Whether a test, linter or type checker passed. None for any other call."""
+    deed, _ = tools.describe(call.tool, call.args, call.output)
+    output = outcomes.ends(call.output, REACH)
+    return outcomes.worked(call.status, output, is_check=True) if deed.checks else None

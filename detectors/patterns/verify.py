@@ -1,0 +1,33 @@
+"""Verify: a change, then a test, a linter or a type checker within three steps.
+
+Writing a script and running that script verifies no change. It is a success if the check passes.
+"""
+
+from msgspec import Struct
+
+from .steps import Instance, Step, mark
+
+WITHIN = 3
+
+
+class Verify(Struct, array_like=True, gc=False):
+    changes: tuple[tuple[int, int, int], ...] = ()  # the number, seq and file of unchecked ones
+
+    def observe(self, step: Step) -> Instance | None:
+        deed = step.deed
+        if deed.changes and (step.ok is not False or deed.checks):
+            change = (step.number, step.seq, _file(deed.path))
+            self.changes = (*self.changes[-WITHIN:], change)
+        if not (deed.checks and self.changes):
+            return None
+        script = _file(deed.script) if deed.script else None
+        changes, self.changes = self.changes, ()
+        seqs = [seq for n, seq, file in changes if step.number - n <= WITHIN and file != script]
+        if not seqs:
+            return None
+        return Instance("verify", tuple(dict.fromkeys([*seqs, step.seq])), step.ok)
+
+
+def _file(path: str) -> int:
+    """The same for a source file and for the program that is built from it."""
+    return mark(path.rpartition("/")[2].partition(".")[0])

@@ -1,0 +1,38 @@
+"""A return to a state that the agent has been in before.
+
+Catches a loop whose calls all differ, where the runtime sends a `state` fingerprint. Reading
+leaves the state unchanged too, and is left alone while it learns something. A fingerprint must
+change when work is done: one that only names a phase looks like a cycle.
+"""
+
+from ..schemas.rules import Rules
+from .findings import Hit, Window, confidence, listing
+
+
+def detect(window: Window, rules: Rules) -> Hit | None:
+    """
+    >>> explain(detect(calls("abcd", states=[1, 2, 3, 1]), Rules()))[0]
+    'State cycle of length 3: the agent is back in an earlier state'
+    """
+    call = window[-1]
+    if call.state is None:
+        return None
+    visits = [place for place, other in enumerate(window) if other.state == call.state]
+    if len(visits) < rules.state_cycle.visits:
+        return None
+    length = visits[-1] - visits[-2]
+    stayed = all(other.state in (None, call.state) for other in window[visits[-2] :])
+    if stayed and call.gain == "progress":
+        return None
+    return Hit(
+        confidence(0.5 if stayed else 0.85, len(visits) + length), window[visits[0] :], length
+    )
+
+
+def explain(hit: Hit) -> tuple[str, str]:
+    length = hit.cycle_length or 1
+    return (
+        f"State cycle of length {length}: the agent is back in an earlier state",
+        f"You are back in a state that you were in before: {listing(hit.calls[-length:])} led "
+        "nowhere. Take another route, or say what is blocking you.",
+    )
