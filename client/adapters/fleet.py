@@ -1,0 +1,69 @@
+"""Has runs judged by the fleet's workers, through Kafka."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Self
+
+from ...schemas.decisions import Decision
+from ...schemas.events import Event, Labels
+from ..connection import Connection
+from ..scrub import Scrubber
+from .runs import BaseSupervisor, Run
+
+_IDLE_SECONDS = 24 * 3600
+
+
+class FleetSupervisor(BaseSupervisor):
+    """Never waits for Kafka: a decision takes effect at the first check after it has arrived.
+
+    With no `connection`, the `LOOPWARDEN_*` variables say where Kafka is. `on_decision` hears of
+    this supervisor's runs only, on another thread.
+    """
+
+    def __init__(
+        self,
+        connection: Connection | None = None,
+        *,
+        agent: str | None = None,
+        labels: Labels | None = None,
+        scrubber: Scrubber | None = None,
+        on_decision: Callable[[Decision], object] | None = None,
+    ) -> None:
+        from ..emitter import Emitter  # those who judge in-process need not load a Kafka client
+        from ..subscriber import Subscriber
+
+        super().__init__(agent, _IDLE_SECONDS)
+        self._on_decision = on_decision
+        self._just_ended = deque[str](maxlen=256)  # a run may act on its stop before we hear of it
+        self.emitter = Emitter(connection, labels=labels, scrubber=scrubber or Scrubber())
+        self.subscriber = Subscriber(connection, since=time.time(), on_decision=self._heard)
+        self.subscriber.start()
+
+    def send(self, event: Event) -> None:
+        self.emitter.emit(event)
+
+    def standing(self, run: Run) -> Decision | None:
+        return self.subscriber.standing(run.session_id, since=run.started_at)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Send what is still buffered, and leave Kafka. This also happens at exit."""
+        self.emitter.close(timeout)
+        self.subscriber.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def _heard(self, decision: Decision) -> None:
+        session_id = decision.session_id
+        with self._lock:
+            ours = session_id in self._runs or session_id in self._just_ended
+        if ours and self._on_decision:
+            self._on_decision(decision)
+
+    def _forget(self, session_id: str) -> None:
+        self._just_ended.append(session_id)
+        self.subscriber.forget(session_id)

@@ -1,0 +1,73 @@
+"""Judges runs in this process, with the same core and policy as a worker."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import orjson
+
+from ...detectors import Warden
+from ...schemas.decisions import Decision
+from ...schemas.events import Event
+from ...schemas.policy import Policy, load_policy
+from ...schemas.wire import event_from
+from ..scrub import Scrubber
+from ..snapshot import snapshot
+from .runs import BaseSupervisor, Run
+
+log = logging.getLogger("loopwarden")
+
+
+class Supervisor(BaseSupervisor):
+    """Needs no broker. `policy` may be a TOML file or the name of a preset.
+
+    >>> with Supervisor().start() as run:
+    ...     for _ in range(3):
+    ...         run.record("ls", {"path": "src"}, "a.py")
+    ...     run.check()[:33]
+    '[Loopwarden] You have called ls({'
+    """
+
+    def __init__(
+        self,
+        policy: Policy | str | Path | None = None,
+        *,
+        agent: str | None = None,
+        on_decision: Callable[[Decision], object] | None = None,
+    ) -> None:
+        self._warden = Warden(policy if isinstance(policy, Policy) else load_policy(policy))
+        self._on_decision = on_decision
+        self._scrubber = Scrubber()
+        self._standing: dict[str, Decision] = {}
+        super().__init__(agent, self._warden.policy.idle_seconds)
+
+    def send(self, event: Event) -> None:
+        try:
+            for decision in self._judge(self._as_emitted(event)):
+                log.warning("%s %s: %s", decision.action, decision.session_id, decision.reason)
+                if self._on_decision:
+                    self._on_decision(decision)
+        except Exception:
+            log.exception("Loopwarden could not handle an event; the agent carries on")
+
+    def standing(self, run: Run) -> Decision | None:
+        decision = self._standing.get(run.session_id)
+        return None if decision is None or decision.action == "continue" else decision
+
+    def _as_emitted(self, event: Event) -> Event:
+        """What a worker would get: JSON, with no secrets to quote and of a bounded size."""
+        fields = {"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
+        return self._scrubber.event(event_from(orjson.loads(snapshot(fields))))
+
+    def _judge(self, event: Event) -> list[Decision]:
+        with self._lock:
+            decisions = list(self._warden.judge(event))
+            for decision in decisions:
+                if not decision.shadow and decision.action != "escalate":  # its stop says why
+                    self._standing[decision.session_id] = decision
+        return decisions
+
+    def _forget(self, session_id: str) -> None:
+        self._warden.sessions.pop(session_id, None)
+        self._standing.pop(session_id, None)

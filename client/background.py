@@ -1,0 +1,87 @@
+"""An event loop on a thread of its own, so that Kafka and the agent never wait for each other."""
+
+import asyncio
+import codecs
+import logging
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+Main = Callable[[], Coroutine[Any, Any, None]]
+
+# The first look-up of a host would import this, and a fork just then leaves the child half of it.
+codecs.lookup("idna")
+
+_thread = threading.local()
+_lookups = threading.Lock()
+
+
+class Background:
+    """Runs `main` until it returns or is stopped. It does not keep the process alive."""
+
+    def __init__(self, name: str, main: Main, *, outlives_executors: bool = False) -> None:
+        self.loop = _InlineLoop() if outlives_executors else asyncio.new_event_loop()
+        self._task = self.loop.create_task(main())
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, timeout: float) -> None:
+        """Cancel `main`, and wait up to `timeout` seconds for it to clean up."""
+        with suppress(RuntimeError):  # it has ended already
+            self.loop.call_soon_threadsafe(self._task.cancel)
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(timeout)
+
+    def _run(self) -> None:
+        _thread.is_ours = True
+        with asyncio.Runner(loop_factory=lambda: self.loop), suppress(asyncio.CancelledError):
+            self.loop.run_until_complete(self._task)
+
+
+def silence_in_background(library: str) -> None:
+    """Drop what a library that has been imported logs on our threads, and on no others."""
+    for name in [*logging.root.manager.loggerDict]:
+        if name.partition(".")[0] == library:
+            logging.getLogger(name).addFilter(lambda _: not hasattr(_thread, "is_ours"))
+
+
+class _InlineLoop(asyncio.SelectorEventLoop):
+    """Looks up names on its own thread: Python shuts its thread pools before exit handlers run."""
+
+    def run_in_executor(
+        self, executor: Any, func: Callable[..., Any], *args: Any
+    ) -> asyncio.Future[Any]:
+        future = self.create_future()
+        try:
+            with _lookups:
+                future.set_result(func(*args))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def _before_fork() -> None:
+    """A child forked during a look-up inherits the resolver's lock, and waits for it for ever."""
+    _thread.holds_lookups = _lookups.acquire(timeout=1)
+
+
+def _after_fork_in_parent() -> None:
+    if _thread.holds_lookups:
+        _lookups.release()
+
+
+def _after_fork_in_child() -> None:
+    global _lookups
+    _lookups = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

@@ -1,0 +1,110 @@
+"""Publishes recorded events as they are and in their order. Unlike an emitter, it waits."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer
+
+from ..schemas.events import Event, Hold
+from ..schemas.text import printable
+from ..schemas.wire import MAX_EVENT_BYTES, encode
+from .connection import Connection
+from .kafka import STALL_SECONDS, KafkaUnavailable, producer
+from .routing import partition_of
+from .scrub import Scrubber
+from .topics import Layout, ensure_topics
+
+log = logging.getLogger(__name__)
+
+_WAITING_BYTES = 8 * 2**20
+_LINGER_SECONDS = 0.01
+
+
+class _Record(NamedTuple):
+    key: bytes
+    value: bytes
+    everywhere: bool
+
+
+class BulkSender:
+    """The caller's thread reads and another sends, so an event from a slow pipe goes at once."""
+
+    def __init__(self, connection: Connection, layout: Layout | None = None) -> None:
+        self.sent = 0  # acknowledged by Kafka
+        self._connection, self._layout = connection, layout
+        self._waiting: deque[_Record] = deque()
+        self._bytes_in = self._bytes_out = 0
+        self._ended = threading.Event()
+
+    def send(self, events: Iterable[Event]) -> None:
+        """Return when Kafka has them all, or raise."""
+        partitions = asyncio.run(ensure_topics(self._connection, self._layout))
+        with ThreadPoolExecutor(1) as thread:
+            sending = thread.submit(asyncio.run, self._run(partitions))
+            try:
+                for event in events:
+                    self._put(event, sending)
+            finally:
+                self._ended.set()
+            sending.result()
+
+    def _put(self, event: Event, sending: Future[None]) -> None:
+        while self._bytes_in - self._bytes_out > _WAITING_BYTES and not sending.done():
+            wait([sending], _LINGER_SECONDS)
+        if sending.done():
+            sending.result()
+        value = _encoded(event)
+        self._waiting.append(_Record(event.session_id.encode(), value, type(event) is Hold))
+        self._bytes_in += len(value)
+
+    async def _run(self, partitions: int) -> None:
+        async with producer(self._connection) as client:
+            while not self._ended.is_set() or self._waiting:
+                batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                await self._send_batch(client, batch, partitions)
+                self.sent += len(batch)
+                self._bytes_out += sum(len(record.value) for record in batch)
+                await asyncio.sleep(_LINGER_SECONDS)
+
+    async def _send_batch(
+        self, client: AIOKafkaProducer, batch: list[_Record], partitions: int
+    ) -> None:
+        topic, clock = self._connection.topics.events, asyncio.get_running_loop().time
+        acks: list[asyncio.Future[object]] = []
+        try:
+            async with asyncio.timeout(STALL_SECONDS) as stall:
+                for key, value, everywhere in batch:
+                    for partition in (
+                        range(partitions) if everywhere else [partition_of(key, partitions)]
+                    ):
+                        acks.append(await client.send(topic, value, key, partition))
+                for ack in acks:
+                    if not ack.done():
+                        stall.reschedule(clock() + STALL_SECONDS)
+                    await ack
+        except TimeoutError:
+            raise KafkaUnavailable(
+                f"Kafka at {self._connection.broker} has taken nothing for {STALL_SECONDS:g} s"
+            ) from None
+        finally:
+            for ack in acks:
+                ack.cancel()  # or each would log the same failure
+
+
+def _encoded(event: Event) -> bytes:
+    value = encode(event)
+    if len(value) <= MAX_EVENT_BYTES:
+        return value
+    log.warning(
+        "An event of %s is %d bytes, and the limit is %d: it was clipped",
+        *(printable(event.session_id, 80), len(value), MAX_EVENT_BYTES),
+    )
+    return encode(Scrubber(redact=False, max_bytes=2**18).event(event))

@@ -1,0 +1,95 @@
+"""Follows the decisions."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+import logging
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, Callable
+from typing import NamedTuple
+
+from ..schemas.decisions import Decision
+from ..schemas.errors import InvalidDecision
+from ..schemas.wire import decode_decision
+from .connection import Connection
+from .kafka import KafkaUnavailable, Record, consumer, partitions_of, wait_for_kafka
+from .topics import ensure_topics
+
+log = logging.getLogger(__name__)
+
+REMEMBERED = 100_000  # ids, to know a duplicate
+
+
+class Received(NamedTuple):
+    decision: Decision
+    at: float  # when Kafka logged it
+    live: bool  # False if it was there before we came
+
+
+async def follow(
+    connection: Connection,
+    *,
+    from_beginning: bool = False,
+    shadow: bool = False,
+    on_live: Callable[[], None] = lambda: None,
+    on_wait: Callable[[str], None] = lambda cause: None,
+) -> AsyncGenerator[Received]:
+    """Each decision once, for ever and through Kafka's outages.
+
+    `on_live` is called when what was there before has been read, or skipped.
+    """
+    topic = connection.topics.shadow if shadow else connection.topics.control
+    reader = _Reader(on_live)
+    while True:
+        await wait_for_kafka(connection, None, on_wait)
+        try:
+            await ensure_topics(connection)
+            async with consumer(connection) as client:
+                partitions = await partitions_of(client, topic)
+                if not reader.ends:
+                    ends = await client.end_offsets(partitions)
+                    starts = await client.beginning_offsets(partitions) if from_beginning else ends
+                    reader.ends = {p.partition: offset for p, offset in ends.items()}
+                    reader.positions = {p.partition: offset for p, offset in starts.items()}
+                for partition in partitions:
+                    client.seek(partition, reader.positions.get(partition.partition, 0))
+                while True:
+                    reader.note_progress()
+                    for partition, batch in (await client.getmany(timeout_ms=1000)).items():
+                        for record in batch:
+                            if received := reader.take(record):
+                                yield received
+                        reader.positions[partition.partition] = await client.position(partition)
+        except (KafkaUnavailable, TimeoutError) as error:
+            on_wait(str(error))
+
+
+class _Reader:
+    """Where we are in the topic. It outlasts any one connection."""
+
+    def __init__(self, on_live: Callable[[], None]) -> None:
+        self.ends: dict[int, int] = {}
+        self.positions: dict[int, int] = {}
+        self._on_live: Callable[[], None] | None = on_live
+        self._seen: OrderedDict[str, None] = OrderedDict()
+
+    def note_progress(self) -> None:
+        if self._on_live and all(self.positions[p] >= end for p, end in self.ends.items()):
+            on_live, self._on_live = self._on_live, None
+            on_live()
+
+    def take(self, record: Record) -> Received | None:
+        live = record.offset >= self.ends.get(record.partition, 0)
+        self.positions[record.partition] = record.offset
+        self.note_progress()
+        try:
+            decision = decode_decision(record.value or b"")
+        except InvalidDecision as error:
+            log.warning("Skipped %s offset %d: %s", record.topic, record.offset, error)
+            return None
+        if decision.id in self._seen:
+            return None
+        self._seen[decision.id] = None
+        if len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+        return Received(decision, record.timestamp / 1000, live)

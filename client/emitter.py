@@ -1,0 +1,236 @@
+"""Sends an agent's events to Kafka, and never makes the agent wait or fail.
+
+The agent's thread only writes the event as JSON and leaves it in a buffer. An output that is text
+cannot change, so it is not even copied. Validating, scrubbing and sending happen on a thread of the
+emitter's own.
+"""
+
+import asyncio
+import itertools
+import os
+import time
+import uuid
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from multiprocessing.util import Finalize
+from typing import Any, Literal, Self
+
+from msgspec.structs import asdict
+
+from ..schemas.bounds import Bounds, Contract
+from ..schemas.errors import LoopwardenError
+from ..schemas.events import Event, Labels
+from .connection import Connection
+from .outbox import Outbox, Stats
+from .scrub import Scrubber
+from .snapshot import snapshot
+
+Fields = Mapping[str, Any]
+
+_emitters: "weakref.WeakSet[BaseEmitter]" = weakref.WeakSet()
+_inherited: list[Outbox] = []
+
+
+def connection_from(
+    connection: Connection | None, broker: str | None, prefix: str | None
+) -> Connection:
+    """What is not given comes from the `LOOPWARDEN_*` variables."""
+    if connection is None:
+        return Connection.from_env(broker=broker, prefix=prefix)
+    if not isinstance(connection, Connection):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise LoopwardenError(f"expected a Connection, got {connection!r}; try broker='HOST:PORT'")
+    return replace(
+        connection, broker=broker or connection.broker, prefix=prefix or connection.prefix
+    )
+
+
+class BaseEmitter:
+    """What `Emitter` and `AsyncEmitter` share. Any thread may use one, and so may a forked child.
+
+    `agent` and `labels` go on events that have none. Up to `max_events` events and `max_bytes`
+    wait for Kafka. At exit, they get `exit_timeout` seconds, unless Kafka is known to be away.
+    """
+
+    def __init__(
+        self,
+        connection: Connection | None = None,
+        *,
+        broker: str | None = None,
+        prefix: str | None = None,
+        agent: str | None = None,
+        labels: Labels | None = None,
+        scrubber: Scrubber | None = None,
+        max_events: int = 10_000,
+        max_bytes: int = 32 * 2**20,
+        exit_timeout: float = 5.0,
+    ) -> None:
+        if min(max_events, max_bytes) < 1:
+            raise LoopwardenError("`max_events` and `max_bytes` must be at least 1")
+        self.connection = connection_from(connection, broker, prefix)
+        self._settings = (self.connection, scrubber or Scrubber(), max_events, max_bytes)
+        self._defaults = _given(agent=agent, labels=labels)
+        self._exit_timeout = exit_timeout
+        self._begin()
+        _emitters.add(self)
+
+    def emit(self, event: Event | Fields) -> bool:
+        """Take an event as it is now. False if it is already plain that it will not be sent.
+
+        It gets a `ts` if it has none, and an `id` if it has neither that nor a `seq`.
+        """
+        try:
+            if isinstance(event, Event):
+                event = _given(type=event.__struct_config__.tag, **asdict(event))
+            fields = {**self._defaults, **event}
+            if fields.get("ts") is None:
+                fields["ts"] = time.time()
+            if fields.get("seq") is None and fields.get("id") is None:
+                fields["id"] = f"{self._origin}-{next(self._numbers)}"
+            text = fields.pop("output") if type(fields.get("output")) is str else None
+            raw = snapshot(fields)
+            if not self._flushes_at_exit:
+                self._flush_at_exit()
+            return self._outbox.put(raw, text)
+        except Exception as error:
+            self._outbox.reject(error)
+            return False
+
+    def session(
+        self,
+        session_id: str | None = None,
+        *,
+        agent: str | None = None,
+        parent_session_id: str | None = None,
+        labels: Labels | None = None,
+    ) -> "SessionEmitter":
+        """One run of one agent. Without an id it gets a fresh one."""
+        fields = _given(agent=agent, parent_session_id=parent_session_id, labels=labels)
+        return SessionEmitter(self, str(session_id or uuid.uuid4()), fields)
+
+    @property
+    def stats(self) -> Stats:
+        return self._outbox.stats
+
+    def _close(self, timeout: float | None) -> None:
+        patient = timeout is not None
+        self._outbox.close(timeout if patient else self._exit_timeout, wait_if_away=patient)
+
+    def _begin(self) -> None:
+        self._outbox = Outbox(*self._settings)
+        self._origin, self._numbers = uuid.uuid4().hex[:16], itertools.count()
+        self._flushes_at_exit = False
+        weakref.finalize(self, self._outbox.abandon).atexit = False
+
+    def _flush_at_exit(self) -> None:
+        # Unlike atexit, this also runs in the children of multiprocessing.
+        self._flushes_at_exit = True
+        arguments = (weakref.ref(self._outbox), self._exit_timeout)
+        finalizer = Finalize(None, _close_if_alive, arguments, exitpriority=0)
+        weakref.finalize(self._outbox, finalizer.cancel).atexit = False
+
+    def _after_fork(self) -> None:
+        """The parent sends what was waiting. Collecting its outbox here would close its sockets."""
+        _inherited.append(self._outbox)
+        self._begin()
+
+
+class Emitter(BaseEmitter):
+    def flush(self, timeout: float = 10.0) -> bool:
+        """Wait until no event emitted so far is pending. False if the time ran out."""
+        return self._outbox.flush(timeout)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flush, as at exit unless `timeout` is given, and drop what is left."""
+        self._close(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncEmitter(BaseEmitter):
+    """Emitting never waits, so only `flush` and `close` are awaited."""
+
+    async def flush(self, timeout: float = 10.0) -> bool:
+        return await asyncio.to_thread(self._outbox.flush, timeout)
+
+    async def close(self, timeout: float | None = None) -> None:
+        await asyncio.to_thread(self._close, timeout)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+
+class SessionEmitter:
+    """Emits the events of one session, numbered from 0. Further `fields` go on the event."""
+
+    def __init__(self, emitter: BaseEmitter, session_id: str, fields: Fields) -> None:
+        self.session_id = session_id
+        self.started_at = time.time()
+        self.last_seq = -1
+        self._emitter, self._fields = emitter, {"session_id": session_id, **fields}
+        self._numbers = itertools.count()
+
+    def tool_call(
+        self,
+        tool: str,
+        args: object = None,
+        output: object = None,
+        *,
+        status: Literal["ok", "error"] | None = None,
+        **fields: Any,
+    ) -> bool:
+        """An exception as the output means that the call failed."""
+        if status is None and isinstance(output, BaseException):
+            status = "error"
+        return self._emit(tool=tool, args=args, output=output, status=status, **fields)
+
+    def user_turn(self, **fields: Any) -> bool:
+        return self._emit(type="user_turn", **fields)
+
+    def start(
+        self,
+        bounds: Bounds | Fields | None = None,
+        contract: Contract | Fields | None = None,
+        **fields: Any,
+    ) -> bool:
+        return self._emit(type="session_start", bounds=bounds, contract=contract, **fields)
+
+    def checkpoint(self, **fields: Any) -> bool:
+        return self._emit(type="checkpoint", **fields)
+
+    def resume(self, bounds: Bounds | Fields | None = None, **fields: Any) -> bool:
+        return self._emit(type="resume", bounds=bounds, **fields)
+
+    def end(
+        self, outcome: Literal["success", "failure", "stopped"] | None = None, **fields: Any
+    ) -> bool:
+        return self._emit(type="session_end", outcome=outcome, **fields)
+
+    def _emit(self, /, **fields: Any) -> bool:
+        self.last_seq = seq = next(self._numbers)
+        return self._emitter.emit({**self._fields, "seq": seq, **fields})
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _close_if_alive(outbox: "weakref.ref[Outbox]", timeout: float) -> None:
+    if alive := outbox():
+        alive.close(timeout, wait_if_away=False)
+
+
+def _after_fork() -> None:
+    for emitter in _emitters:
+        emitter._after_fork()  # pyright: ignore[reportPrivateUsage]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

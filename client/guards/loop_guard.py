@@ -1,0 +1,117 @@
+"""The interface of agent-loop-guard."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from ...detectors import cycle_detection, exact_repeat, fuzzy_repeat, output_stagnation
+from ...detectors.findings import Hit
+from ...detectors.loops import DETECTORS
+from ...schemas.errors import InvalidPolicy
+from .recent import Recent, require_positive
+from .verdicts import Action, ActionConfig, Decision
+
+_SHARE = 0.3  # of the calls it is compared with, that a call must match to be a hit
+
+
+class _Found(NamedTuple):
+    strategy: str
+    hit: Hit
+    enough: bool  # to count toward an action
+
+
+class LoopGuard:
+    """Answers every call, by how many in a row have been hits. One miss goes back to CONTINUE.
+
+    >>> guard = LoopGuard()
+    >>> [guard.check("search", {"query": "python"}).action.name for _ in range(9)][3:]
+    ['CONTINUE', 'WARN', 'WARN', 'STOP', 'STOP', 'ESCALATE']
+    """
+
+    def __init__(
+        self,
+        window_size: int = 10,
+        similarity_threshold: float = 0.85,
+        action_config: ActionConfig | None = None,
+    ) -> None:
+        require_positive(window_size=window_size)
+        if not 0 <= similarity_threshold <= 1:
+            raise InvalidPolicy(f"similarity_threshold is {similarity_threshold}; expected 0 to 1")
+        self.window_size = window_size
+        self.similarity_threshold = similarity_threshold
+        self.action_config = action_config or ActionConfig()
+        self.consecutive_hits = 0
+        # A cycle shows only in its second round, so twice the window is remembered.
+        self._recent = Recent(2 * window_size, similarity_threshold)
+
+    @property
+    def step_count(self) -> int:
+        return self._recent.count
+
+    def check(self, tool: str, args: object = None, output: object = None) -> Decision:
+        """Record a call and judge it. With `output`, stagnation is detected too."""
+        self._recent.add(tool, args, output)
+        found = max(self._findings(), key=lambda f: (f.enough, f.hit.confidence), default=None)
+        self.consecutive_hits = self.consecutive_hits + 1 if found and found.enough else 0
+        action = self.action_config.resolve_action(self.consecutive_hits)
+        if found is None:
+            return Decision(action, step_number=self.step_count)
+        strategy, hit, enough = found
+        reason, advice = DETECTORS[strategy].explain(hit)
+        confidence = hit.confidence if enough else min(hit.confidence, _SHARE)
+        return Decision(action, reason, strategy, confidence, self.step_count, advice)
+
+    def reset(self) -> None:
+        self._recent.clear()
+        self.consecutive_hits = 0
+
+    def _findings(self) -> Iterator[_Found]:
+        rules, size = self._recent.rules, self.window_size
+        calls = self._recent.window
+        window = calls[-size:]
+        if found := exact_repeat.detect(window, rules):
+            yield _Found("exact_repeat", found, len(found.calls) > _SHARE * size)
+        same = [call for call in window if call.key == window[-1].key]  # in a row or not
+        scattered = Hit(0.5, same) if len(same) > 1 else None
+        if found := fuzzy_repeat.detect(window, rules) or scattered:
+            yield _Found("fuzzy_repeat", found, len(found.calls) - 1 > _SHARE * (size - 1))
+        if found := output_stagnation.detect(window, rules):
+            peers = sum(c.tool == window[-1].tool and c.result is not None for c in window)
+            yield _Found("output_stagnation", found, len(found.calls) - 1 > _SHARE * (peers - 1))
+        # Tools that come round in order are a cycle whatever their arguments, unless the
+        # outputs are given and differ.
+        by_tool = [replace(call, key=hash((call.tool, call.result))) for call in calls]
+        for sequence in (calls, by_tool):
+            found = cycle_detection.detect(sequence, rules)
+            if not (found and found.cycle_length):
+                continue
+            if sequence is calls or len({call.tool for call in found.calls}) > 1:
+                yield _Found("cycle_detection", found, True)
+
+
+Listener = Callable[[Decision], object]
+
+
+class LoopGuardCallback:
+    """Checks each call and tells the listener for its action. Other keywords make the guard."""
+
+    def __init__(
+        self,
+        guard: LoopGuard | None = None,
+        on_warn: Listener | None = None,
+        on_stop: Listener | None = None,
+        on_escalate: Listener | None = None,
+        **settings: Any,
+    ) -> None:
+        self.guard = guard or LoopGuard(**settings)
+        self._listeners = {Action.WARN: on_warn, Action.STOP: on_stop, Action.ESCALATE: on_escalate}
+
+    def before_tool_call(self, tool: str, args: object = None, output: object = None) -> Decision:
+        decision = self.guard.check(tool, args, output)
+        if listener := self._listeners.get(decision.action):
+            listener(decision)
+        return decision
+
+    def reset(self) -> None:
+        self.guard.reset()

@@ -1,0 +1,211 @@
+"""Kafka clients with our settings, and errors that say what is wrong."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+import asyncio
+import logging
+import ssl
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import create_conn
+from aiokafka.errors import (
+    IllegalSaslStateError,
+    KafkaError,
+    SaslAuthenticationFailed,
+    UnsupportedSaslMechanismError,
+)
+from aiokafka.protocol.metadata import MetadataRequest
+
+from ..schemas.errors import LoopwardenError
+from ..schemas.events import Event, Hold
+from ..schemas.wire import MAX_EVENT_BYTES, encode
+from .background import silence_in_background
+from .connection import Connection
+
+Record = ConsumerRecord[bytes, bytes]
+
+MAX_RECORD_BYTES = MAX_EVENT_BYTES + 2**20  # room for the key, and for a worker's additions
+PATIENCE_SECONDS = 10.0  # for a Kafka that is not there yet
+STALL_SECONDS = 30.0  # for one that has gone away
+
+# It logs every retry as an error. What matters among them reaches us as an exception.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+silence_in_background("aiokafka")
+
+
+class KafkaUnavailable(LoopwardenError):
+    """Kafka does not answer. Trying again later may help."""
+
+
+async def wait_for_kafka(
+    connection: Connection,
+    seconds: float | None = PATIENCE_SECONDS,
+    on_wait: Callable[[str], None] = lambda cause: None,
+) -> None:
+    """Return once Kafka answers. Raise after `seconds`, or at once if it refuses us."""
+    started = time.monotonic()
+    while cause := await _why_not(connection):
+        if seconds is not None and time.monotonic() - started >= seconds:
+            raise KafkaUnavailable(
+                f"cannot reach Kafka at {connection.broker}: {cause}. "
+                "Check --broker, or start one with `loopwarden up`"
+            )
+        on_wait(cause)
+        await asyncio.sleep(0.5)
+
+
+async def _why_not(connection: Connection) -> str | None:
+    """Connect by hand, since aiokafka's clients report every failure as 'unable to bootstrap'."""
+    options = connection.client_options()
+    cause = None
+    for address in options.pop("bootstrap_servers"):
+        host, _, port = address.rpartition(":")
+        try:
+            link = await create_conn(host.strip("[]"), port, request_timeout_ms=5000, **options)
+            try:
+                await link.send(MetadataRequest([]))
+            finally:
+                link.close()
+            return None
+        except (
+            SaslAuthenticationFailed,
+            UnsupportedSaslMechanismError,
+            IllegalSaslStateError,
+        ) as error:
+            raise LoopwardenError(f"Kafka at {address} refused the SASL login: {error}") from None
+        except ssl.SSLError as error:
+            raise LoopwardenError(f"TLS with Kafka at {address} failed: {error}") from None
+        except ConnectionRefusedError:
+            cause = "connection refused"
+        except (KafkaError, ConnectionResetError):
+            cause = "it closed the connection (do the TLS and SASL settings match the listener?)"
+        except OSError as error:
+            cause = error.strerror or str(error) or "no answer in 5 s"
+    return cause
+
+
+@asynccontextmanager
+async def _running(
+    connection: Connection, start: Callable[[], Awaitable[Any]], stop: Callable[[], Awaitable[Any]]
+) -> AsyncGenerator[None]:
+    try:
+        await wait_for_kafka(connection)
+        await start()
+        yield
+    except KafkaError as error:
+        raise KafkaUnavailable(f"Kafka at {connection.broker}: {error}") from error
+    finally:
+        with suppress(TimeoutError):  # a client waits without end for a broker that is away
+            await asyncio.wait_for(stop(), 3)
+
+
+@asynccontextmanager
+async def producer(connection: Connection, **options: Any) -> AsyncGenerator[AIOKafkaProducer]:
+    """An idempotent producer. Await what you send: leaving waits for it only briefly."""
+    usual: dict[str, Any] = {
+        "enable_idempotence": True,
+        "max_request_size": MAX_RECORD_BYTES,
+        "max_batch_size": 2**18,
+    }
+    client = AIOKafkaProducer(**connection.client_options() | usual | options)
+    async with _running(connection, client.start, client.stop):
+        yield client
+
+
+@asynccontextmanager
+async def consumer(connection: Connection, **options: Any) -> AsyncGenerator[AIOKafkaConsumer]:
+    """A consumer of committed records, in no group unless `options` name one."""
+    usual: dict[str, Any] = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "fetch_max_wait_ms": 100,
+    }
+    client = AIOKafkaConsumer(**connection.client_options() | usual | options)
+    async with _running(connection, client.start, client.stop):
+        yield client
+
+
+@asynccontextmanager
+async def admin(connection: Connection) -> AsyncGenerator[AIOKafkaAdminClient]:
+    client = AIOKafkaAdminClient(**connection.client_options())
+    async with _running(connection, client.start, client.close):
+        yield client
+
+
+async def partitions_of(client: AIOKafkaConsumer, topic: str) -> list[TopicPartition]:
+    """Assign the consumer every partition of the topic, and return them in order."""
+    if topic not in await client.topics():
+        raise LoopwardenError(f"the topic {topic} does not exist; is --prefix right?")
+    client.assign([TopicPartition(topic, 0)])  # a consumer knows only the topics that it reads
+    async with asyncio.timeout(STALL_SECONDS):
+        while not (numbers := client.partitions_for_topic(topic)):
+            await asyncio.sleep(0.005)
+    partitions = [TopicPartition(topic, number) for number in sorted(numbers)]
+    client.assign(partitions)
+    return partitions
+
+
+async def read_range(
+    connection: Connection,
+    topic: str,
+    since: float | None = None,
+    until: float | None = None,
+    partitions: Collection[int] | None = None,
+) -> AsyncGenerator[list[Record]]:
+    """The records logged from `since` to before `until`, in batches of one partition each."""
+    async with consumer(connection) as client:
+        wanted = await partitions_of(client, topic)
+        wanted = [p for p in wanted if partitions is None or p.partition in partitions]
+        ends = await client.end_offsets(wanted)
+        starts = await _offsets_at(client, since, ends) or await client.beginning_offsets(wanted)
+        ends = await _offsets_at(client, until, ends) or ends
+        left = {p for p in wanted if starts[p] < ends[p]}
+        client.pause(*client.assignment() - left)
+        for partition in left:
+            client.seek(partition, starts[partition])
+        heard = time.monotonic()
+        while left:
+            for partition, batch in (await client.getmany(timeout_ms=200)).items():
+                if batch := [record for record in batch if record.offset < ends[partition]]:
+                    yield batch
+                heard = time.monotonic()
+            done = {p for p in left if await client.position(p) >= ends[p]}
+            client.pause(*done)
+            left -= done
+            if left and time.monotonic() - heard > STALL_SECONDS:
+                raise KafkaUnavailable(f"Kafka at {connection.broker} stopped sending {topic}")
+
+
+async def _offsets_at(
+    client: AIOKafkaConsumer, moment: float | None, ends: dict[TopicPartition, int]
+) -> dict[TopicPartition, int]:
+    if moment is None:
+        return {}
+    found = await client.offsets_for_times(dict.fromkeys(ends, max(int(moment * 1000), 0)))
+    return {p: min(hit.offset, end) if (hit := found[p]) else end for p, end in ends.items()}
+
+
+async def publish(connection: Connection, events: Iterable[Event]) -> None:
+    """Send a few events, a hold to every partition, and wait until Kafka has them."""
+    topic = connection.topics.events
+    async with producer(connection) as client:
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                everywhere = await client.partitions_for(topic)
+                sends = [
+                    await client.send(topic, encode(event), event.session_id.encode(), partition)
+                    for event in events
+                    for partition in (everywhere if type(event) is Hold else [None])
+                ]
+                await asyncio.gather(*sends)
+        except TimeoutError:
+            raise KafkaUnavailable(
+                f"Kafka at {connection.broker} did not take the events in {STALL_SECONDS:g} s"
+            ) from None

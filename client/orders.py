@@ -1,0 +1,39 @@
+"""An operator's stop or pardon, and the decision that answers it."""
+
+import asyncio
+from contextlib import aclosing
+
+from ..schemas.decisions import Action, Decision
+from ..schemas.events import Event
+from .connection import Connection
+from .control import follow
+from .kafka import STALL_SECONDS, publish
+from .topics import ensure_topics
+
+
+async def order_and_wait(
+    connection: Connection, order: Event, expected: Action, seconds: float
+) -> Decision | None:
+    """Publish the order. None if its session gets no such decision in that time."""
+    await ensure_topics(connection)
+    listening = asyncio.Event()
+
+    async def answer() -> Decision | None:
+        try:
+            async with aclosing(follow(connection, on_live=listening.set)) as decisions:
+                async for decision, _, _ in decisions:
+                    if (decision.session_id, decision.action) == (order.session_id, expected):
+                        return decision
+            return None
+        finally:
+            listening.set()
+
+    answering = asyncio.create_task(answer())
+    try:
+        await asyncio.wait([asyncio.create_task(listening.wait())], timeout=STALL_SECONDS)
+        await publish(connection, [order])
+        done, _ = await asyncio.wait([answering], timeout=seconds)
+        return answering.result() if done else None
+    finally:
+        answering.cancel()
+        await asyncio.wait([answering])

@@ -1,0 +1,83 @@
+"""Reports a loop to the fleet and hears the control topic. The loop goes on without Kafka."""
+
+import asyncio
+import glob
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from ...schemas.bounds import Bounds
+from ...schemas.decisions import Decision
+from ..connection import Connection
+from .records import Iteration, Plan, State
+
+if TYPE_CHECKING:
+    from ..emitter import SessionEmitter
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 5.0
+
+
+class Link:
+    """Without a session, this reports nothing and hears nothing."""
+
+    def __init__(self, session: "SessionEmitter | None", at_a_bound: Callable[[], object]) -> None:
+        self._at_a_bound = at_a_bound
+        self.stop = asyncio.Future[Decision]()
+        self._session = session
+        self.since = time.time()
+
+    def begin(self, plan: Plan, left: Bounds, resumed: bool) -> None:
+        """`left` is what remains of the bounds, which is right whatever the worker remembers."""
+        if self._session:
+            if resumed:
+                self._session.resume(left)
+            contract = None if plan.has_local_checks else plan.contract
+            self._session.start(left, contract, checkpoints=True)
+
+    def report(self, checkpoint: Iteration) -> None:
+        if self._session:
+            names = ("iteration", "input", "output", "ok", "metrics", "cost_usd", "tokens")
+            fields = {name: getattr(checkpoint, name) for name in names}
+            own_id = f"checkpoint-{checkpoint.iteration}-{checkpoint.ts}"  # sent twice, counts once
+            self._session.checkpoint(id=own_id, ts=checkpoint.ts, **fields)
+
+    def end(self, state: State) -> None:
+        if self._session:
+            self._session.end("success" if state.status == "contract_met" else "stopped")
+
+    def hear(self, decision: Decision) -> None:
+        stale = decision.ts is not None and decision.ts < self.since  # about an earlier stage
+        # The worker sees our own bounds fire too, perhaps while the last check is still running.
+        echo = decision.strategy.startswith("bound_") and self._at_a_bound()
+        if decision.is_kill and not (stale or echo or self.stop.done()):
+            self.stop.set_result(decision)
+
+
+@asynccontextmanager
+async def linked(
+    connection: Connection | None, plan: Plan, at_a_bound: Callable[[], object]
+) -> AsyncGenerator[Link]:
+    if connection is None:
+        yield Link(None, at_a_bound)
+        return
+    from ..emitter import AsyncEmitter  # a loop with no broker need not load Kafka's client
+    from ..subscriber import Subscriber
+
+    emitter = AsyncEmitter(connection, agent=plan.agent)
+    link = Link(emitter.session(plan.session_id), at_a_bound)
+    try:
+        async with Subscriber(
+            connection,
+            sessions=glob.escape(plan.session_id),
+            since=link.since,
+            on_decision=link.hear,
+        ):
+            yield link
+    finally:
+        if not await emitter.flush(FLUSH_SECONDS):
+            log.warning("Kafka at %s has not taken this loop's reports", connection.broker)
+        await emitter.close(0)

@@ -1,0 +1,90 @@
+"""Runs a command under a keeper, and picks up after a runner that was killed."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from ...schemas.errors import LoopwardenError
+
+_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+
+
+class Attempt(NamedTuple):
+    """What came of running something to its end."""
+
+    output: Any
+    error: str | None
+    seconds: float
+
+
+def to_text(data: bytes) -> str:
+    """Text from which `to_bytes` gets the same bytes back, whatever they are."""
+    return data.decode(errors="surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+async def execute(
+    argv: Sequence[str], stdin: bytes, folder: Path, cwd: str, env: Mapping[str, str]
+) -> Attempt:
+    """Cancelling this ends the command's process group, and waits until that is done."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    (folder / "input").write_bytes(stdin)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the keeper holds it from here on
+        keeper = await asyncio.create_subprocess_exec(
+            *(*_KEEPER, folder, str(lock.fileno()), *argv),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.DEVNULL,
+            cwd=cwd,
+            env={**os.environ, **env},
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    try:
+        await keeper.wait()
+    finally:
+        assert keeper.stdin
+        keeper.stdin.close()
+        if await keeper.wait() != 0:
+            _end_orphan(folder)
+    if (attempt := recorded(folder)) is None:
+        raise LoopwardenError(f"the process that ran {argv[0]!r} was killed; resume to go on")
+    return attempt
+
+
+def recorded(folder: Path) -> Attempt | None:
+    """What the command that ran in this folder came to, if it ended by itself."""
+    try:
+        seconds, _, error = (folder / "result").read_text("utf-8").partition(" ")
+        return Attempt(to_text((folder / "output").read_bytes()), error or None, float(seconds))
+    except (FileNotFoundError, ValueError):  # a power cut may leave the file empty
+        return None
+
+
+def settle(scratch: Path) -> None:
+    """Return once nothing that an earlier runner started is running."""
+    for path in scratch.glob("*/lock"):
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        _end_orphan(path.parent)
+
+
+def _end_orphan(folder: Path) -> None:
+    """End a command whose keeper was killed. A process younger than the record is another one."""
+    with suppress(OSError, ValueError, psutil.Error):
+        pid = int((folder / "pid").read_text())
+        if psutil.Process(pid).create_time() <= (folder / "pid").stat().st_mtime + 1:
+            os.killpg(pid, signal.SIGKILL)

@@ -1,0 +1,184 @@
+"""Makes an event fit to leave the agent: no secrets, a bounded size, and if asked no content.
+
+Whatever is taken out leaves digests behind, so that equal values stay equal and different ones
+different. `sha256:…` is of the content without its noise, and the detectors compare it. `id_f…` is
+of the exact content, and they pass over it as they would have over the noise itself.
+"""
+
+import hashlib
+import hmac
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+import orjson
+
+from ..detectors import noise, wording
+from ..detectors.fingerprints import as_bytes, essential_args, is_unknown
+from ..schemas.errors import LoopwardenError
+from ..schemas.events import Checkpoint, Event, Pardon, Stop, ToolCall
+from ..schemas.rules import Rules
+from .redaction import Redactor
+
+E = TypeVar("E", bound=Event)
+
+_PROCESS_KEY = secrets.token_bytes(32)
+_LEAST_BYTES = 1024
+_CHECKPOINT_BYTES = 2**19  # a contract has to see the whole of a checkpoint's output
+_MOST_DENOISED = 2**20
+_LONGEST_PIECE = 2**15
+_BREAKS = re.compile(rb'(\\n|,[" ]|><)')
+_PIECES = re.compile(rb"(?:[^\n,]*[\n,]){0,200}")
+_RECEIPT, _MESSAGE = 100, 240  # the sizes by which the detectors tell kinds of output apart
+_COMMENTS = Rules().ignore_args
+
+
+class Scrubber:
+    """Redacts secrets, and clips values of more than `max_bytes`.
+
+    `private` sends digests in place of all arguments, outputs and states. `patterns` are further
+    regular expressions for secrets. Processes that share a session need to share a `key`.
+
+    >>> Scrubber(key="k").value("postgres://app:hunter2@db/shop")
+    'postgres://app:[redacted sha256:0cd9cde64b418f83]@db/shop'
+    """
+
+    def __init__(
+        self,
+        *,
+        redact: bool = True,
+        private: bool = False,
+        max_bytes: int = 32_768,
+        patterns: Iterable[str] = (),
+        key: str | None = None,
+    ) -> None:
+        if max_bytes < _LEAST_BYTES:
+            raise LoopwardenError(f"`max_bytes` is {max_bytes}; expected at least {_LEAST_BYTES}")
+        key = key or os.environ.get("LOOPWARDEN_SCRUB_KEY")
+        self._key = key.encode() if key else _PROCESS_KEY
+        self._private, self._max_bytes = private, max_bytes
+        patterns = (patterns,) if isinstance(patterns, str) else patterns
+        self._redactor = Redactor(self._keyed, patterns) if redact else None
+
+    def event(self, event: E) -> E:
+        """A scrubbed copy."""
+        changes = self._content(event)
+        if self._redactor and event.labels:
+            labels = self._redacted(event.labels)
+            changes["labels"] = {name[:64]: _cut(value, 256) for name, value in labels.items()}
+        if isinstance(event, Pardon | Stop) and event.reason:
+            changes["reason"] = _cut(self._redacted(event.reason), 1000)
+        return msgspec.structs.replace(event, **changes)
+
+    def value(self, value: Any, max_bytes: int | None = None) -> Any:
+        """A JSON value without its secrets, and clipped if it is too large."""
+        text, limit = as_bytes(value), max_bytes or self._max_bytes
+        if text is None:
+            return value
+        if self._redactor:
+            redacted = self._redactor.redacted(value, text)
+            if redacted is not value:
+                value, text = redacted, as_bytes(redacted) or b""
+        return value if len(text) <= limit else _clipped(text, limit)
+
+    def _content(self, event: Event) -> dict[str, Any]:
+        if isinstance(event, Checkpoint):
+            if self._private:
+                return {"input": self._sealed(event.input), "output": self._sealed(event.output)}
+            output = self.value(event.output, max(self._max_bytes, _CHECKPOINT_BYTES))
+            return {"input": self.value(event.input), "output": output}
+        if not isinstance(event, ToolCall):
+            return {}
+        if self._private:
+            return {
+                "args": self._sealed(essential_args(event, _COMMENTS)),
+                "output": self._sealed_output(event.output),
+                "state": self._sealed(event.state),
+            }
+        args = self.value(event.args)
+        if type(args) is str and type(event.args) is dict:
+            args = self._clipped_args(event)
+        return {"args": args, "output": self.value(event.output), "state": self.value(event.state)}
+
+    def _clipped_args(self, call: ToolCall) -> Any:
+        """Keep the names if clipping each value is enough, since a policy may ignore some."""
+        each = {name: self.value(item, self._max_bytes // 2) for name, item in call.args.items()}
+        if len(orjson.dumps(each)) <= self._max_bytes:
+            return self._redacted(each)
+        return self.value(essential_args(call, _COMMENTS))
+
+    def _redacted(self, value: Any) -> Any:
+        if self._redactor is None:
+            return value
+        return self._redactor.redacted(value, orjson.dumps(value))
+
+    def _sealed(self, value: Any) -> str | None:
+        text = as_bytes(value)
+        return None if text is None else f"sha256:{self._keyed(text)[:32]}"
+
+    def _sealed_output(self, output: Any) -> str | None:
+        """Digests, with only what the detectors need to know of the kind and size of the reply."""
+        if is_unknown(output) or not (text := as_bytes(output)):
+            return "" if output == "" else None
+        digits = 32 if len(text) < _RECEIPT else 64
+        sealed = _kind_of(text) + _digests(text, self._keyed, digits)
+        return sealed if len(text) < _RECEIPT else sealed.ljust(_RECEIPT, ".")
+
+    def _keyed(self, content: bytes) -> str:
+        return hmac.digest(self._key, content, "sha256").hex()
+
+
+def _clipped(text: bytes, limit: int) -> str:
+    """Cut after a count of lines or commas, not of bytes, so that noise does not move the cuts."""
+    room = limit // 3
+    head, tail = _whole_pieces(text[:room]), _whole_pieces(text[: -room - 1 : -1])
+    marker = _digests(text[head : len(text) - tail], _plain, 32)
+    return f"{text[:head].decode()}\n[clipped {marker}]\n{text[len(text) - tail :].decode()}"
+
+
+def _whole_pieces(text: bytes) -> int:
+    match = _PIECES.match(text)
+    return match.end() if match else 0
+
+
+def _digests(text: bytes, digest: Callable[[bytes], str], digits: int) -> str:
+    return f"sha256:{digest(_without_noise(text))[:digits]} id_f{digest(text)[:15]}"
+
+
+def _without_noise(text: bytes) -> bytes:
+    if len(text) > _MOST_DENOISED:
+        return text
+    clean = b"\n".join(sorted(map(_denoised_line, text.lower().split(b"\n"))))
+    if len(text) > 64 and len(clean) < len(text) / 5:
+        return text  # where there is little else, the ids or times are the answer
+    return clean
+
+
+def _denoised_line(line: bytes) -> bytes:
+    """Piece by piece, since the agent's threads wait for as long as one search takes."""
+    pieces = _BREAKS.split(line)
+    return b"".join(noise.denoised(p) if len(p) <= _LONGEST_PIECE else p for p in pieces)
+
+
+def _kind_of(reply: bytes) -> str:
+    """Words that the detectors read as they would have read the reply."""
+    lower = reply[:_MESSAGE].lower()
+    kind = ""
+    if len(reply) <= _MESSAGE and wording.reads_as_failure(lower):
+        kind = "error "
+    elif len(reply) <= _MESSAGE and wording.reads_as_nothing(lower):
+        kind = "0 results "
+    elif len(reply) <= _MESSAGE and wording.reads_as_receipt(lower):
+        kind = "success "
+    return kind + ("pending " if wording.asks_for_patience(lower) else "")
+
+
+def _plain(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _cut(value: Any, limit: int) -> Any:
+    return value[:limit] if type(value) is str else value

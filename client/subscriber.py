@@ -1,0 +1,287 @@
+"""Hears the decisions, for whatever runs the agents."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self, TypeVar
+
+from ..schemas.decisions import Decision
+from .background import Background
+from .connection import Connection
+from .control import Received, follow
+from .emitter import connection_from
+from .standings import Filter, Standings, is_current
+
+log = logging.getLogger(__name__)
+
+Callback = Callable[[Decision], object]
+C = TypeVar("C", bound=Callback)
+
+_ENTRY_SECONDS = 5.0
+_RETRY_SECONDS = 5.0
+
+
+@dataclass(eq=False)
+class _Watch:
+    callback: Callback
+    since: float | None
+
+
+class Subscriber:
+    """Passes each decision on once, and knows which stops stand.
+
+    What was decided before it started is learned, but fires no callback: the run may be long over
+    and its id in use again. The exception is a stop that still stands and is newer than `since`.
+    `agents` and `sessions` are names or globs. With `shadow` it reads the shadow topic instead.
+
+    A callback is a plain or an async function. Under `async with` it runs on that event loop, and
+    otherwise on the subscriber's thread, where a slow one delays the next decision.
+    """
+
+    def __init__(
+        self,
+        connection: Connection | None = None,
+        *,
+        broker: str | None = None,
+        prefix: str | None = None,
+        agents: str | Iterable[str] | None = None,
+        sessions: str | Iterable[str] | None = None,
+        since: float | None = None,
+        shadow: bool = False,
+        on_warn: Callback | None = None,
+        on_stop: Callback | None = None,
+        on_escalate: Callback | None = None,
+        on_continue: Callback | None = None,
+        on_done: Callback | None = None,
+        on_fleet: Callback | None = None,
+        on_decision: Callback | None = None,
+    ) -> None:
+        self.connection = connection_from(connection, broker, prefix)
+        self._wanted = Filter(agents, sessions)
+        self._since, self._shadow = since, shadow
+        given = {
+            "warn": on_warn,
+            "stop": on_stop,
+            "escalate": on_escalate,
+            "continue": on_continue,
+            "done": on_done,
+            "fleet": on_fleet,
+            "any": on_decision,
+        }
+        self._callbacks = {kind: [call] if call else [] for kind, call in given.items()}
+        self._standings = Standings()
+        self._watches: defaultdict[str, list[_Watch]] = defaultdict(list)
+        self._changed = threading.Condition()
+        self._ready = threading.Event()
+        self._background: Background | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None  # where callbacks run
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._complained = False
+
+    def on_warn(self, callback: C) -> C:
+        return self._on("warn", callback)
+
+    def on_stop(self, callback: C) -> C:
+        return self._on("stop", callback)
+
+    def on_escalate(self, callback: C) -> C:
+        return self._on("escalate", callback)
+
+    def on_continue(self, callback: C) -> C:
+        """The session recovered, or was pardoned or resumed."""
+        return self._on("continue", callback)
+
+    def on_done(self, callback: C) -> C:
+        """The session met its contract. That is a success, and `on_stop` does not hear of it."""
+        return self._on("done", callback)
+
+    def on_fleet(self, callback: C) -> C:
+        return self._on("fleet", callback)
+
+    def on_decision(self, callback: C) -> C:
+        return self._on("any", callback)
+
+    def standing(self, session_id: str, since: float | None = None) -> Decision | None:
+        """The warning or stop in force. `since`, when this run began, rules out earlier runs."""
+        with self._changed:
+            return self._standings.of(session_id, since) if self._ready.is_set() else None
+
+    def is_stopped(self, session_id: str, since: float | None = None) -> bool:
+        decision = self.standing(session_id, since)
+        return decision is not None and decision.is_kill
+
+    def standing_stops(self) -> list[Decision]:
+        with self._changed:
+            halts = self._standings.halts() if self._ready.is_set() else []
+        return [stop.decision for stop, *_ in halts if stop.decision.is_kill]
+
+    def forget(self, session_id: str) -> None:
+        with self._changed:
+            self._standings.forget(session_id)
+
+    def wait_for(
+        self, session_id: str, timeout: float, since: float | None = None
+    ) -> Decision | None:
+        """Block until the session is stopped or has met its contract."""
+
+        def halt() -> Decision | None:
+            decision = self.standing(session_id, since)
+            return decision if decision and decision.halts else None
+
+        with self._changed:
+            return self._changed.wait_for(halt, timeout)
+
+    def watch(
+        self, session_id: str, callback: Callback, since: float | None = None
+    ) -> Callable[[], None]:
+        """Call back once, at the first kill of a run that began at `since` (by default, now).
+
+        Returns a function that calls the watch off.
+        """
+        watch = _Watch(callback, time.time() if since is None else since)
+        with self._changed:
+            standing = self.standing(session_id, watch.since)
+            if not (standing and standing.is_kill):
+                self._watches[session_id].append(watch)
+        if standing and standing.is_kill:
+            self._call([callback], standing)
+        return lambda: self._unwatch(session_id, [watch])
+
+    def start(self) -> Self:
+        """Begin to listen. It does not wait for Kafka."""
+        if self._background is None:
+            self._since = time.time() if self._since is None else self._since
+            self._background = Background("loopwarden-subscriber", self._run)
+            self._loop = self._loop or self._background.loop
+            self._background.start()
+        return self
+
+    def wait_ready(self, timeout: float = 10.0) -> bool:
+        """Wait until the standing stops are known. False if the time ran out."""
+        return self._ready.wait(timeout)
+
+    def close(self) -> None:
+        if self._background:
+            self._background.stop(5.0)
+
+    def __enter__(self) -> Self:
+        self.start().wait_ready(_ENTRY_SECONDS)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self.__enter__)
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _on(self, kind: str, callback: C) -> C:
+        self._callbacks[kind].append(callback)
+        return callback
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                await self._listen()
+            except Exception as error:  # such as a refused login, which may yet be put right
+                self._complain(str(error))
+            with self._changed:
+                self._since = time.time() if self._ready.is_set() else self._since
+                self._ready.clear()
+                self._standings = Standings()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _listen(self) -> None:
+        decisions = follow(
+            self.connection,
+            from_beginning=True,
+            shadow=self._shadow,
+            on_live=self._catch_up,
+            on_wait=self._complain,
+        )
+        async with aclosing(decisions):
+            async for received in decisions:
+                self._hear(received)
+
+    def _hear(self, received: Received) -> None:
+        self._complained = False
+        if self._wanted(received.decision):
+            with self._changed:
+                self._standings.note(received)
+                self._changed.notify_all()
+            if self._ready.is_set():
+                self._pass_on(received)
+                self._tell_watchers(received)
+
+    def _catch_up(self) -> None:
+        """Only now is it known which of the old stops were lifted."""
+        with self._changed:
+            halts = self._standings.halts()
+            self._ready.set()
+            self._changed.notify_all()
+        for received in chain.from_iterable(halts):
+            if is_current(received, self._since):
+                self._pass_on(received)
+            self._tell_watchers(received)
+
+    def _pass_on(self, received: Received) -> None:
+        decision = received.decision
+        self._call([*self._callbacks["any"], *self._callbacks[_kind_of(decision)]], decision)
+
+    def _tell_watchers(self, received: Received) -> None:
+        session_id = received.decision.session_id
+        if received.decision.is_kill:
+            with self._changed:
+                due = [
+                    w for w in self._watches.get(session_id, ()) if is_current(received, w.since)
+                ]
+                self._unwatch(session_id, due)
+            self._call([watch.callback for watch in due], received.decision)
+
+    def _unwatch(self, session_id: str, watches: list[_Watch]) -> None:
+        with self._changed:
+            if left := [w for w in self._watches.pop(session_id, ()) if w not in watches]:
+                self._watches[session_id] = left
+
+    def _call(self, callbacks: list[Callback], decision: Decision) -> None:
+        for callback in callbacks:
+            with suppress(RuntimeError):  # the loop has been closed
+                if self._loop:
+                    self._loop.call_soon_threadsafe(self._invoke, callback, decision)
+
+    def _invoke(self, callback: Callback, decision: Decision) -> None:
+        try:
+            if inspect.isawaitable(result := callback(decision)):
+                task = asyncio.create_task(_finish(result, decision))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+        except Exception:
+            log.exception("Loopwarden: a callback failed on decision %s", decision.id)
+
+    def _complain(self, cause: str) -> None:
+        if not self._complained:
+            self._complained = True
+            log.warning("Loopwarden: waiting for Kafka at %s: %s", self.connection.broker, cause)
+
+
+def _kind_of(decision: Decision) -> str:
+    if decision.scope == "fleet":
+        return "fleet"
+    return "done" if decision.halts and not decision.is_kill else decision.action
+
+
+async def _finish(result: Awaitable[object], decision: Decision) -> None:
+    try:
+        await result
+    except Exception:
+        log.exception("Loopwarden: a callback failed on decision %s", decision.id)

@@ -1,0 +1,49 @@
+"""The adapters against real Kafka and a real worker."""
+
+import pytest
+
+from loopwarden.client import AgentStopped, Connection, FleetSupervisor
+from loopwarden.schemas import SessionEnd, decode_event
+from loopwarden.streams.broker import free_port
+from tests.support.docs import block_with, env_for, run_python
+from tests.support.frameworks import FRAMEWORKS, Script, healthy, langchain, looping
+from tests.support.kafka import eventually, records
+
+
+async def test_every_framework_is_warned_and_stopped_by_a_worker(connection, spawn):
+    def think(script):  # a real model is slower than a decision; this one waits for it
+        if action := {3: "warn", 6: "stop"}.get(len(script.searched)):
+            eventually(
+                lambda: (
+                    action
+                    in [decision.action for decision in heard if decision.session_id not in stopped]
+                ),
+                120,
+            )
+
+    spawn("worker")
+    heard, stopped = [], []
+    with FleetSupervisor(connection, agent="finder", on_decision=heard.append) as supervisor:
+        assert supervisor.subscriber.wait_ready(60)
+        for play in FRAMEWORKS:
+            script = looping(think=think)
+            with pytest.raises(AgentStopped, match="Exact repeat") as stop:
+                await play(script, supervisor)
+            assert script.warned[4] and 5 <= len(script.searched) <= 7
+            assert await play(healthy(), supervisor) == "Done"
+            stopped.append(stop.value.decision.session_id)
+    events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    ends = {event.session_id: event.outcome for event in events if type(event) is SessionEnd}
+    assert [ends.pop(session) for session in stopped] == ["stopped"] * 3
+    assert list(ends.values()) == [None] * 3
+    assert {event.agent for event in events} == {"finder"}
+
+    example = block_with("docs/adapters.md", "with FleetSupervisor(")
+    assert "Stopped by Loopwarden" in run_python(example, env_for(connection))
+
+
+async def test_an_agent_carries_on_without_kafka():
+    supervisor = FleetSupervisor(Connection(broker=f"127.0.0.1:{free_port()}"))
+    assert await langchain(Script([{"query": "owls"}] * 8), supervisor) == "Done"
+    supervisor.close(timeout=0)
+    assert supervisor.emitter.stats.sent == 0
