@@ -1,0 +1,141 @@
+/** Reports what an agent does. It never makes the agent wait, and never throws at it. */
+
+import { randomUUID } from "node:crypto";
+import {
+  type Bounds,
+  type Checkpoint,
+  type Common,
+  type Content,
+  type Event,
+  faultOf,
+  type Labels,
+  type Outcome,
+  type Start,
+  type ToolCall,
+} from "./events.js";
+import { Gateway, type GatewayOptions } from "./gateway.js";
+import { Outbox, type Stats } from "./outbox.js";
+import { Scrubber, type ScrubOptions } from "./scrub.js";
+
+export interface EmitterOptions extends GatewayOptions {
+  /** For events that name none. */
+  agent?: string;
+  labels?: Labels;
+  scrub?: ScrubOptions;
+  /** The buffer's size. While it is full, new events are dropped and counted. */
+  maxEvents?: number;
+  maxBytes?: number;
+}
+
+type Identity = Pick<Common, "agent" | "parent_session_id" | "labels">;
+
+const CHECKPOINT_BYTES = 2 ** 19; // a contract has to see the whole of a checkpoint's output
+
+export class Emitter {
+  readonly #outbox: Outbox;
+  readonly #scrubber: Scrubber;
+  readonly #identity: Identity;
+
+  constructor(options: EmitterOptions = {}) {
+    const { agent, labels, maxEvents = 10_000, maxBytes = 32 * 2 ** 20 } = options;
+    this.#outbox = new Outbox(new Gateway(options), maxEvents, maxBytes);
+    this.#scrubber = new Scrubber(options.scrub);
+    this.#identity = { agent, labels };
+  }
+
+  get stats(): Stats {
+    return this.#outbox.stats;
+  }
+
+  /** Queue an event, with `id` and `ts` filled in. False if it was dropped or is invalid. */
+  emit(event: Event): boolean {
+    try {
+      const fault = faultOf(event);
+      if (fault) return this.#outbox.refuse(fault);
+      return this.#outbox.add(JSON.stringify(this.#prepared(event)));
+    } catch (error) {
+      return this.#outbox.refuse(error);
+    }
+  }
+
+  session(sessionId: string = randomUUID(), identity: Identity = {}): Session {
+    return new Session(this, sessionId, identity);
+  }
+
+  /** Wait until nothing is pending. False if the time ran out. */
+  flush(milliseconds = 10_000): Promise<boolean> {
+    return this.#outbox.flush(milliseconds);
+  }
+
+  /** Send what can be sent in time, and count the rest as dropped. */
+  async close(milliseconds = 2000): Promise<void> {
+    await this.flush(milliseconds);
+    this.#outbox.close();
+  }
+
+  #prepared(event: Event): object {
+    const scrubber = this.#scrubber;
+    const labels = { ...this.#identity.labels, ...event.labels };
+    const fields: Record<string, unknown> = {
+      ...event,
+      id: event.id ?? randomUUID(),
+      ts: event.ts ?? Date.now() / 1000,
+      agent: event.agent ?? this.#identity.agent,
+      labels: Object.keys(labels).length > 0 ? scrubber.value(labels) : undefined,
+    };
+    if ("args" in event) fields.args = scrubber.args(event.args);
+    for (const name of ["input", "output", "state", "reason"].filter((each) => each in event)) {
+      const least = event.type === "checkpoint" && name === "output" ? CHECKPOINT_BYTES : 0;
+      fields[name] = scrubber.value(fields[name], Math.max(scrubber.maxBytes, least));
+    }
+    return fields;
+  }
+}
+
+/** One run. It numbers its events, and each method returns what `Emitter.emit` does. */
+export class Session {
+  /** Epoch seconds. Pass it to a subscriber, to rule out earlier runs with the same id. */
+  readonly startedAt = Date.now() / 1000;
+  readonly #emitter: Emitter;
+  readonly #identity: Identity;
+  #seq = 0;
+
+  constructor(
+    emitter: Emitter,
+    readonly id: string,
+    identity: Identity,
+  ) {
+    this.#emitter = emitter;
+    this.#identity = identity;
+  }
+
+  start(start: Start = {}): boolean {
+    return this.#emit({ type: "session_start", ...start });
+  }
+
+  toolCall(call: ToolCall): boolean {
+    return this.#emit(call);
+  }
+
+  userTurn(): boolean {
+    return this.#emit({ type: "user_turn" });
+  }
+
+  checkpoint(checkpoint: Checkpoint = {}): boolean {
+    return this.#emit({ type: "checkpoint", ...checkpoint });
+  }
+
+  resume(bounds?: Bounds): boolean {
+    return this.#emit({ type: "resume", bounds });
+  }
+
+  /** `stopped` confirms a kill. */
+  end(outcome?: Outcome): boolean {
+    return this.#emit({ type: "session_end", outcome });
+  }
+
+  #emit(content: Content): boolean {
+    const place = { session_id: this.id, seq: this.#seq++ };
+    return this.#emitter.emit({ ...this.#identity, ...content, ...place });
+  }
+}

@@ -1,0 +1,175 @@
+/** Hears the decisions, for whatever runs the agents. */
+
+import { setTimeout } from "node:timers/promises";
+import { type Decision, halts, isKill, parseDecision } from "./decisions.js";
+import { backOff, Gateway, type GatewayOptions, within } from "./gateway.js";
+import { messages } from "./sse.js";
+
+type Callback = (decision: Decision) => unknown;
+
+export interface SubscriberOptions extends GatewayOptions {
+  /** Exact names. Decisions about the whole fleet always pass. */
+  agents?: string[];
+  sessions?: string[];
+  /** Epoch seconds, by default now. An older stop is learned, but fires no callback. */
+  since?: number;
+  /** Whether it keeps the process running until `close`. True by default. */
+  keepAlive?: boolean;
+  onWarn?: Callback;
+  onStop?: Callback;
+  onEscalate?: Callback;
+  /** The session recovered, or was pardoned or resumed. */
+  onContinue?: Callback;
+  /** The session met its contract. That is a success, and `onStop` does not hear of it. */
+  onDone?: Callback;
+  onFleet?: Callback;
+  /** Hears all that the others do. */
+  onDecision?: Callback;
+}
+
+interface Heard {
+  decision: Decision;
+  /** When its cause happened, as near as is known. */
+  at: number;
+}
+
+const REMEMBERED = 100_000;
+const CALLBACKS = {
+  warn: "onWarn",
+  stop: "onStop",
+  escalate: "onEscalate",
+  continue: "onContinue",
+} as const;
+
+/** Connects at once and again after any outage, and passes each decision on once. */
+export class Subscriber {
+  readonly #options: SubscriberOptions;
+  readonly #gateway: Gateway;
+  readonly #since: number;
+  readonly #closing = new AbortController();
+  readonly #seen = new Set<string>();
+  /** An escalation joins the stop before it, which alone says why the session was stopped. */
+  readonly #standings = new Map<string, Heard[]>();
+  readonly #ready: Promise<void>;
+  #becomeReady: (() => void) | undefined;
+
+  constructor(options: SubscriberOptions = {}) {
+    this.#options = options;
+    this.#gateway = new Gateway(options);
+    this.#since = options.since ?? Date.now() / 1000;
+    this.#ready = new Promise((resolve) => {
+      this.#becomeReady = resolve;
+    });
+    void this.#run();
+  }
+
+  /** Wait until the standing stops are known. False if the time ran out. */
+  ready(milliseconds = 10_000): Promise<boolean> {
+    return within(milliseconds, this.#ready);
+  }
+
+  /** The warning or stop in force. `since`, when this run began, rules out earlier runs. */
+  standing(sessionId: string, since = 0): Decision | undefined {
+    return this.#standings.get(sessionId)?.find(({ at }) => at >= since)?.decision;
+  }
+
+  isStopped(sessionId: string, since = 0): boolean {
+    const decision = this.standing(sessionId, since);
+    return decision !== undefined && isKill(decision);
+  }
+
+  standingStops(): Decision[] {
+    return [...this.#standings.keys()].flatMap((id) => this.standing(id) ?? []).filter(isKill);
+  }
+
+  forget(sessionId: string): void {
+    this.#standings.delete(sessionId);
+  }
+
+  close(): void {
+    this.#closing.abort();
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#closing;
+    const keepAlive = this.#options.keepAlive ?? true;
+    const options = { headers: this.#gateway.headers, signal, keepAlive };
+    for (let failures = 0; !signal.aborted; ) {
+      const standing: Decision[] = [];
+      try {
+        for await (const message of messages(this.#gateway.endpoint("v1/decisions"), options)) {
+          const decision = parseDecision(message.data);
+          if (message.event === "ready") {
+            this.#catchUp(standing);
+            failures = 0;
+          } else if (decision && message.event === "standing") standing.push(decision);
+          else if (decision) this.#hear(decision, Date.now() / 1000, true);
+        }
+      } catch (error) {
+        if (!signal.aborted) this.#gateway.complain("cannot hear decisions for now", error);
+      }
+      await setTimeout(backOff(failures++), null, { ref: keepAlive, signal }).catch(() => {});
+    }
+  }
+
+  /** Each connection opens with all the stops that stand, so any other has been lifted. */
+  #catchUp(stops: Decision[]): void {
+    const ids = new Set(stops.map((stop) => stop.id));
+    for (const [sessionId, heard] of this.#standings) {
+      const lifted = heard.every(({ decision }) => halts(decision) && !ids.has(decision.id));
+      if (lifted) this.forget(sessionId);
+    }
+    const isFirst = this.#becomeReady !== undefined;
+    for (const stop of stops) {
+      if (isFirst) this.#hear(stop, 0, (stop.ts ?? 0) >= this.#since);
+      else this.#hear(stop, Date.now() / 1000, true); // if unseen, it came while we were cut off
+    }
+    this.#becomeReady?.();
+    this.#becomeReady = undefined;
+    this.#gateway.recovered();
+  }
+
+  #hear(decision: Decision, at: number, isNews: boolean): void {
+    if (!this.#wants(decision) || this.#seen.has(decision.id)) return;
+    const before = this.#standings.get(decision.session_id) ?? [];
+    if (before.some((heard) => heard.decision.id === decision.id)) return;
+    trim(this.#seen.add(decision.id));
+    if (decision.scope === "session") {
+      this.forget(decision.session_id);
+      if (decision.action !== "continue") {
+        const escalates = decision.action === "escalate";
+        const stop = before.filter((heard) => escalates && heard.decision.action === "stop");
+        const heard = { decision, at: decision.ts ?? at };
+        trim(this.#standings.set(decision.session_id, [...stop, heard]));
+      }
+    }
+    if (isNews) {
+      void this.#call(this.#options.onDecision, decision);
+      void this.#call(this.#options[callbackFor(decision)], decision);
+    }
+  }
+
+  #wants({ scope, agent, session_id }: Decision): boolean {
+    const { agents, sessions } = this.#options;
+    if (scope === "fleet") return true;
+    return (agents?.includes(agent ?? "") ?? true) && (sessions?.includes(session_id) ?? true);
+  }
+
+  async #call(callback: Callback | undefined, decision: Decision): Promise<void> {
+    try {
+      await callback?.(decision);
+    } catch (error) {
+      this.#gateway.complain(`a callback failed on decision ${decision.id}`, error);
+    }
+  }
+}
+
+function callbackFor(decision: Decision) {
+  if (decision.scope === "fleet") return "onFleet";
+  return halts(decision) && !isKill(decision) ? "onDone" : CALLBACKS[decision.action];
+}
+
+/** Drop the oldest entry of a collection that has grown too large. */
+function trim(collection: Set<string> | Map<string, unknown>): void {
+  if (collection.size > REMEMBERED) collection.delete(collection.keys().next().value ?? "");
+}
