@@ -1,0 +1,1 @@
+"""Past runs: transcript readers, replay, tuning and the pattern catalog."""

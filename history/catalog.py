@@ -1,0 +1,221 @@
+"""The patterns in past runs: each instance as a line of a catalog, and a summary of them all."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from ..client.scrub import Scrubber
+from ..detectors import duplicates
+from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker, tools, verdict
+from ..schemas.events import Event, SessionEnd, ToolCall
+from ..schemas.text import printable
+from .outcomes import Label, succeeded
+from .shelf import Shelf
+
+REACH = 4000  # bytes of an output in which a chain may start; a worker can afford fewer
+CHECKED_WITHIN = 10  # calls after a refine or a branch, in which a check says whether it worked
+_JUDGED_BY_A_CHECK = ("refine", "branch")
+_QUOTED_CALLS = 24  # of each session, kept to be quoted
+_SCRUBBER = Scrubber()
+_DIGEST = re.compile(r"(?<=\[redacted) sha256:\w+")
+
+
+class Entry(Struct, kw_only=True, gc=False):
+    """A line of `catalog.jsonl`."""
+
+    v: Literal[1] = 1
+    pattern: Pattern
+    session_id: str
+    seqs: tuple[int, ...]
+    success: bool | None
+    agent: str | None
+    ts: float | None
+    subject: str | None  # the file that was refined, or the text that was passed on
+    calls: tuple[str | None, ...]  # one for each seq, in brief; None for one long ago
+
+
+@dataclass
+class Rate:
+    successes: int = 0
+    failures: int = 0
+    unknown: int = 0
+
+    def add(self, success: bool | None) -> None:
+        self.successes += success is True
+        self.failures += success is False
+        self.unknown += success is None
+
+    @property
+    def measured(self) -> int:
+        return self.successes + self.failures
+
+    @property
+    def total(self) -> int:
+        return self.measured + self.unknown
+
+
+@dataclass
+class Mix:
+    """The calls of one week or one agent, and the patterns among them."""
+
+    calls: int = 0
+    patterns: Counter[Pattern] = field(default_factory=Counter[Pattern])
+
+
+@dataclass
+class Findings:
+    """All that is known of one pattern."""
+
+    instances: Rate = field(default_factory=Rate)
+    runs: Rate = field(default_factory=Rate)  # those that show it, by their own outcomes
+    examples: dict[bool | None, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, entry: Entry) -> None:
+        self.instances.add(entry.success)
+        alike = self.examples[entry.success]
+        elsewhere = all(other.session_id != entry.session_id for other in alike)
+        if len(alike) < 2 and elsewhere and None not in entry.calls:
+            alike.append(entry)
+
+
+class _Followed(Struct, array_like=True):
+    session_id: str
+    tracker: PatternTracker
+    position: int = 0
+    marks: bytes = b""
+    agent: str | None = None
+    outcome: str | None = None
+    shown: set[Pattern] = set()
+    calls: dict[int, str] = {}  # the latest, in brief, by seq
+    waiting: list[tuple[int, Entry]] = []  # for a check, until this number of calls
+
+
+class Catalog:
+    """Read the entries once; the summary in the attributes is complete after the last.
+
+    >>> calls = [("save", {"path": "app.py"}, "Saved"), ("shell", "pytest", "1 failed")]
+    >>> events = [ToolCall(session_id="s", tool=t, args=a, output=o) for t, a, o in calls]
+    >>> [(entry.pattern, entry.seqs, entry.success) for entry in Catalog().entries(events)]
+    [('verify', (0, 1), False)]
+    """
+
+    def __init__(self, labels: Mapping[str, Label] | None = None) -> None:
+        self.patterns: dict[Pattern, Findings] = {pattern: Findings() for pattern in PATTERNS}
+        self.runs = Rate()
+        self.weeks: dict[str | None, Mix] = defaultdict(Mix)
+        self.agents: dict[str | None, Mix] = defaultdict(Mix)
+        self._labels = labels or {}
+        self._sessions = Shelf(_Followed)
+
+    @property
+    def calls(self) -> int:
+        return sum(mix.calls for mix in self.agents.values())
+
+    def entries(self, events: Iterable[Event]) -> Iterator[Entry]:
+        for entry in self._entries(events):
+            self.patterns[entry.pattern].add(entry)
+            self.weeks[_week(entry.ts)].patterns[entry.pattern] += 1
+            self.agents[entry.agent].patterns[entry.pattern] += 1
+            yield entry
+
+    def _entries(self, events: Iterable[Event]) -> Iterator[Entry]:
+        for event in events:
+            session = self._sessions.get(event.session_id) or self._sessions.add(
+                event.session_id, _Followed(event.session_id, PatternTracker(reach=REACH))
+            )
+            yield from self._follow(session, event)
+        for session in self._sessions:
+            yield from (entry for _, entry in session.waiting)
+            self._count_run(session)
+
+    def _follow(self, session: _Followed, event: Event) -> Iterator[Entry]:
+        if (mark := duplicates.mark_of(event)) is not None:
+            if mark in session.marks:
+                return
+            session.marks = duplicates.remember(session.marks, mark)
+        seq = session.position if event.seq is None else event.seq
+        session.position += 1
+        session.agent = event.agent or session.agent
+        if type(event) is ToolCall:
+            self.weeks[_week(event.ts)].calls += 1
+            self.agents[session.agent].calls += 1
+            yield from _of_call(session, event, seq)
+        elif type(event) is SessionEnd:
+            yield from (entry for _, entry in session.waiting)
+            session.outcome = event.outcome or session.outcome
+            session.tracker, session.position = PatternTracker(reach=REACH), 0
+            session.waiting, session.calls = [], {}
+            session.marks = duplicates.beyond_the_run(session.marks)
+
+    def _count_run(self, session: _Followed) -> None:
+        if session.position or session.outcome or session.shown:
+            label = self._labels.get(session.session_id)
+            success = succeeded(label.outcome if label else session.outcome)
+            self.runs.add(success)
+            for pattern in session.shown:
+                self.patterns[pattern].runs.add(success)
+
+
+def _of_call(session: _Followed, call: ToolCall, seq: int) -> Iterator[Entry]:
+    session.calls[seq] = _in_brief(call)
+    if len(session.calls) > _QUOTED_CALLS:
+        del session.calls[next(iter(session.calls))]
+    for instance in session.tracker.observe(call, seq):
+        session.shown.add(instance.pattern)
+        if instance.pattern == "branch":  # what was still unchecked has been thrown away
+            yield from (entry for _, entry in session.waiting)
+            session.waiting = []
+        entry = _entry(session, instance, call)
+        if instance.pattern in _JUDGED_BY_A_CHECK:
+            session.waiting.append((session.tracker.calls + CHECKED_WITHIN, entry))
+        else:
+            yield entry
+    if session.waiting:
+        yield from _settle(session, verdict(call))
+
+
+def _settle(session: _Followed, passed: bool | None) -> Iterator[Entry]:
+    waiting, session.waiting = session.waiting, []
+    for deadline, entry in waiting:
+        if passed is None and session.tracker.calls < deadline:
+            session.waiting.append((deadline, entry))
+        else:
+            entry.success = passed
+            yield entry
+
+
+def _entry(session: _Followed, instance: Instance, call: ToolCall) -> Entry:
+    return Entry(
+        pattern=instance.pattern,
+        session_id=session.session_id,
+        seqs=instance.seqs,
+        success=instance.success,
+        agent=session.agent,
+        ts=call.ts,
+        subject=_quote(instance.subject, 200),
+        calls=tuple(_quote(session.calls.get(seq), 120) for seq in instance.seqs),
+    )
+
+
+def _in_brief(call: ToolCall) -> str:
+    _, text = tools.describe(call.tool, call.args, None)
+    text = (text or "")[:400]
+    return text if text.startswith(f"{call.tool} ") else f"{call.tool} {text}"
+
+
+def _quote(text: str | None, limit: int) -> str | None:
+    """A catalog gets passed around, so it holds no secrets."""
+    return printable(_DIGEST.sub("", _SCRUBBER.value(text)), limit) if text else None
+
+
+def _week(ts: float | None) -> str | None:
+    """
+    >>> _week(1_767_225_600)
+    '2026-W01'
+    """
+    return None if ts is None else datetime.fromtimestamp(ts, UTC).strftime("%G-W%V")

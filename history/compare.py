@@ -1,0 +1,49 @@
+"""What would change if the same runs were judged by another policy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..schemas.decisions import Decision
+from ..schemas.events import Event
+from ..schemas.policy import Policy
+from .replay import Replay
+from .scoring import Run, Spend
+
+
+@dataclass(frozen=True)
+class Change:
+    """A session whose decisions differ in place, action, strategy or shadow."""
+
+    before: Run
+    after: Run
+
+    @property
+    def kind(self) -> str:
+        if (self.before.stopped is None) != (self.after.stopped is None):
+            return "newly stopped" if self.after.stopped else "no longer stopped"
+        if calls := self.saved.calls:
+            return "stopped earlier" if calls > 0 else "stopped later"
+        return "otherwise changed"
+
+    @property
+    def saved(self) -> Spend:
+        """What the other policy saves beyond the first; negative where it lets more run."""
+        return self.after.after_stop - self.before.after_stop
+
+
+class Comparison:
+    """Judges one pass over a log by both policies."""
+
+    def __init__(self, policy: Policy, other: Policy) -> None:
+        self.before, self.after = Replay(policy), Replay(other)
+
+    def judge(
+        self, event: Event, at: float | None = None, partition: int = 0
+    ) -> Sequence[Decision]:
+        return [*self.before.judge(event, at, partition), *self.after.judge(event, at, partition)]
+
+    def changes(self) -> Iterator[Change]:
+        for before in self.before.runs():
+            after = self.after.run(before.session_id)
+            if after and after.verdicts != before.verdicts:
+                yield Change(before, after)

@@ -1,0 +1,143 @@
+"""Finds the calls in a gptme reply, in all three syntaxes: fences, XML and `@tool(id): {json}`."""
+
+import json
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .content import arguments
+
+_TOOLS = {
+    *("shell", "ipython", "tmux", "gh", "mcp", "read", "save", "append", "patch", "patch_many"),
+    *("morph", "hashline_edit", "todo", "memory", "vent", "progress", "watch", "choice", "form"),
+    *("elicit", "clarify", "request_tool_change", "restart", "complete"),
+    *("todoread", "todowrite", "browser", "subagent"),
+}
+_ALIASES = {"py": "ipython"}
+_FORMER_ALIASES = {"bash": "shell", "sh": "shell", "python": "ipython", "terminal": "tmux"}
+_BODY_NAMES = {"shell": "command", "tmux": "command", "ipython": "code", "patch": "patch"}
+_TAKE_A_PATH = ("save", "append", "patch", "morph", "hashline_edit", "read")
+
+_START = re.compile(
+    r"^(?P<fence>`{3,})(?P<info>[^`\n]*)$"
+    r"|^@(?P<tool>[^\s()]{1,256})\((?P<id>[\w\-:.]+)\):\s*(?=\{)"
+    r"|<(?P<block>tool-use|function_calls)>",
+    re.MULTILINE,
+)
+_FENCE = re.compile(r"^(`{3,})(.*)$", re.MULTILINE)
+_RUN_ON = re.compile(r"^```(?=```\w|<)", re.MULTILINE)  # a closing fence with no newline after it
+_ELEMENT = re.compile(r"<([A-Za-z][\w.:-]*)((?:\s[^<>]{0,2000})?)>")
+_ATTRIBUTE = re.compile(r"""\b([\w-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_PARAMETER = re.compile(r'<parameter name="([^"]+)">(.*?)</parameter>', re.DOTALL)
+_BARE_BLOCK = re.compile(
+    r"(?<=\n\n)`{3,}\n(?:[^`\n].*\n)(?:(?!```).*\n)*`{3,}\n(?:(?!```).*\n)*```"
+)
+_THINKING_ENDS = re.compile(r"</think(?:ing)?>")
+
+
+@dataclass(frozen=True)
+class Written:
+    """What may be a call. If it is `doubtful`, only a result can show that it ran."""
+
+    tool: str
+    args: Any
+    call_id: str | None = None
+    doubtful: bool = False
+    fenced: bool = False
+
+
+def calls_in(reply: str) -> list[Written]:
+    r"""
+    >>> [(c.tool, c.args) for c in calls_in('```shell\nls\n```\n@read(c1): {"path": "a.py"}')]
+    [('shell', {'command': 'ls'}), ('read', {'path': 'a.py'})]
+    """
+    reply = _RUN_ON.sub("```\n", reply.replace("\r\n", "\n"))
+    thinking = reply.lstrip().startswith("<think") and _THINKING_ENDS.search(reply)
+    split = thinking.end() if thinking else 0
+    calls = [replace(call, doubtful=True) for call in _scan(reply[:split])]
+    return [*calls, *_scan(reply[split:])]
+
+
+def _scan(text: str) -> Iterator[Written]:
+    position = 0
+    while start := _START.search(text, position):
+        read = _fenced if start["fence"] else _xml if start["block"] else _at_form
+        position = yield from read(text, start)
+
+
+def _fenced(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+    body_end, end = _fence_end(text, start)
+    body = text[start.end() + 1 : body_end].removesuffix("\n")
+    tag, _, rest = start["info"].strip().partition(" ")
+    tool = _ALIASES.get(tag, tag)
+    if tool in _TOOLS:
+        yield Written(tool, _args(tool, rest, body), doubtful=body_end == len(text), fenced=True)
+        return end
+    for inner in _START.finditer(body):  # gptme runs XML that a model has put in a fence
+        if inner["block"]:
+            yield from (replace(call, doubtful=True) for call in _xml(body, inner))
+            return end
+    if "." in tag and not rest:  # once a way to save a file
+        tag, rest = "save", tag
+    if tool := _FORMER_ALIASES.get(tag, tag):
+        yield Written(tool, _args(tool, rest, body), doubtful=True, fenced=True)
+    return end
+
+
+def _fence_end(text: str, start: re.Match[str]) -> tuple[int, int]:
+    """Where the body ends, and where to go on from. Fences nest.
+
+    One with no language opens a block if it starts a paragraph and two more are left to close both.
+    """
+    depth, width = 1, len(start["fence"])
+    for fence in _FENCE.finditer(text, start.end()):
+        if len(fence[1]) >= width:
+            opens = fence[2].strip() or (depth == 1 and _BARE_BLOCK.match(text, fence.start()))
+            depth += 1 if opens else -1
+        if depth == 0:
+            return fence.start(), fence.end()
+    return len(text), len(text)
+
+
+def _xml(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+    """Bodies are not escaped, so no XML parser will do."""
+    end = text.find(f"</{start['block']}>", start.end())
+    closed, end = end >= 0, end if end >= 0 else len(text)
+    position = start.end()
+    while element := _ELEMENT.search(text, position, end):
+        close = element.end()
+        if not element[2].endswith("/"):
+            close = text.find(f"</{element[1]}>", element.end(), end)
+        position = close if close >= 0 else end
+        named = {name: one or other for name, one, other in _ATTRIBUTE.findall(element[2])}
+        tool = named.pop("name", "") if element[1] == "invoke" else element[1]
+        if tool:
+            body = text[element.end() : position].strip()
+            parameters = dict(_PARAMETER.findall(body)) if body.startswith("<parameter ") else {}
+            args = parameters or _args(tool, " ".join(named.values()), body)
+            yield Written(tool, args, doubtful=not closed)
+    return end
+
+
+def _at_form(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+    try:
+        value, end = json.JSONDecoder(strict=False).raw_decode(text, start.end())
+        args = arguments(json.dumps(value))
+    except (ValueError, RecursionError):  # gptme repairs it, and runs it all the same
+        following = text.find("\n@", start.end())
+        end = following if following >= 0 else len(text)
+        args = text[start.end() : end].strip()
+    yield Written(start["tool"], args, start["id"])
+    return end
+
+
+def _args(tool: str, head: str, body: str) -> dict[str, str]:
+    """Under the names that the at-form gives them, so that a call is the same in any syntax."""
+    if tool == "read" and not head.strip():
+        head, body = body, ""
+    named = {
+        "path" if tool in _TAKE_A_PATH else "args": head.strip(),
+        _BODY_NAMES.get(tool, "content"): body,
+    }
+    return {name: value for name, value in named.items() if value}

@@ -1,0 +1,69 @@
+"""OpenTelemetry spans: OTLP export requests in JSON or protobuf, and Tempo's exports.
+
+The modules that read spans are imported on first use, since protobuf is slow to load.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from ...schemas.events import Event
+from .source import Format, Record, Source, Unreadable
+
+if TYPE_CHECKING:
+    from .otlp_spans import Span
+
+_MOST_SORTED = 20_000  # spans of one document that are held at a time
+
+
+def recognises(record: Record) -> bool:
+    return type(record.get("resourceSpans", record.get("batches"))) is list
+
+
+def read(source: Source) -> Iterator[Event]:
+    return _calls(_json_batches(source), source)
+
+
+def read_protobuf(data: bytes, source: Source) -> Iterator[Event]:
+    from .otlp_spans import InvalidSpans, spans_from_protobuf
+
+    try:
+        return _calls([spans_from_protobuf(data)], source)
+    except InvalidSpans as error:
+        raise Unreadable(str(error)) from None
+
+
+def _json_batches(source: Source) -> Iterator[list["Span"]]:
+    """The spans of each line or document together, so that they can be put in order."""
+    from .otlp_spans import InvalidSpans, spans_from_json
+
+    for _, pieces in groupby(source, lambda _: source.number):
+        spans: list[Span] = []
+        for piece in pieces:
+            try:
+                spans += spans_from_json(piece)
+            except InvalidSpans as error:
+                source.skip(str(error))
+            if len(spans) >= _MOST_SORTED:
+                yield spans
+                spans = []
+        yield spans
+
+
+def _calls(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
+    from .otlp_calls import SpanCalls
+
+    reader, warned = SpanCalls(), False
+    for spans in batches:
+        batch = reader.read(spans)
+        reader.delivered(batch.calls)
+        source.tally.skipped += len(spans) - len(batch.calls) - len(batch.refusals)
+        for refusal in batch.refusals:
+            source.skip(refusal)
+        if batch.warning and not warned:
+            source.warn(batch.warning)
+            warned = True
+        yield from batch.calls
+
+
+FORMAT = Format("otlp", recognises, read)

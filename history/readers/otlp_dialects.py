@@ -1,0 +1,165 @@
+"""How four families of instrumentation describe a tool call and a model call.
+
+They are OpenTelemetry GenAI (with Pydantic AI's and Google ADK's variants), OpenInference,
+OpenLLMetry and the Vercel AI SDK. One span often speaks several, so each fact has a list of
+attributes, and the first that is present counts.
+"""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+
+from typing import Any
+
+import orjson
+
+from ...detectors.fingerprints import is_unknown
+from .otlp_spans import Attributes, Span
+
+_TOOL_MARKS = {
+    "gen_ai.operation.name": ("execute_tool",),
+    "openinference.span.kind": ("TOOL",),
+    "traceloop.span.kind": ("tool",),
+    "ai.operationId": ("ai.toolCall",),
+}
+_MODEL_MARKS = {
+    "gen_ai.operation.name": ("chat", "text_completion", "generate_content"),
+    "openinference.span.kind": ("LLM",),
+    "llm.request.type": ("chat", "completion"),
+    "ai.operationId": ("ai.generateText.doGenerate", "ai.streamText.doStream"),
+}
+
+_TOOL = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name", "ai.toolCall.name")
+_ARGS = (
+    *("gen_ai.tool.call.arguments", "tool_arguments", "gcp.vertex.agent.tool_call_args"),
+    *("input.value", "traceloop.entity.input", "ai.toolCall.args"),
+)
+_OUTPUT = (
+    *("gen_ai.tool.call.result", "tool_response", "gcp.vertex.agent.tool_response"),
+    *("output.value", "traceloop.entity.output", "ai.toolCall.result"),
+)
+_SESSION = (
+    *("gen_ai.conversation.id", "session.id", "traceloop.association.properties.thread_id"),
+    *("traceloop.association.properties.session_id", "ai.telemetry.metadata.sessionId"),
+)
+_AGENT = (
+    *("gen_ai.agent.name", "agent.name", "traceloop.workflow.name", "ai.telemetry.functionId"),
+    "gen_ai.agent.id",
+)
+_TOKENS_IN = (
+    *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "ai.usage.inputTokens",
+)
+_TOKENS_OUT = (
+    *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    *("llm.token_count.completion", "ai.usage.outputTokens"),
+)
+_TOKENS = ("llm.token_count.total", "llm.usage.total_tokens", "ai.usage.totalTokens")
+_COST = ("llm.cost.total",)
+_ADK_MERGED = "(merged tools)"  # a summary of parallel calls that have spans of their own
+
+
+def is_tool_call(span: Span) -> bool:
+    attributes = span.attributes
+    if attributes.get("gen_ai.tool.name") == _ADK_MERGED:
+        return False
+    older_pydantic_ai = span.name == "running tool" and "gen_ai.tool.name" in attributes
+    return older_pydantic_ai or _is_marked(attributes, _TOOL_MARKS)
+
+
+def is_model_call(span: Span) -> bool:
+    return _is_marked(span.attributes, _MODEL_MARKS)
+
+
+def call_fields(span: Span) -> dict[str, Any]:
+    """The fields of the event that a tool span stands for."""
+    attributes = span.attributes
+    args = _bare_args(_parsed(_first(attributes, _ARGS)))
+    output, reported_failure = _bare_output(_parsed(_first(attributes, _OUTPUT)))
+    if args == output == {} and "gcp.vertex.agent.tool_response" in attributes:
+        args = output = None  # how ADK hides content
+    failure = span.failure or attributes.get("error.type")
+    failed = (
+        reported_failure
+        or span.failure is not None
+        or failure is not None
+        or attributes.get("gen_ai.task.status") == "failure"
+    )
+    session = _first(attributes, _SESSION) or _first(span.resource, _SESSION) or span.trace_id
+    return {
+        "session_id": str(session),
+        "agent": _agent(span),
+        "tool": _first(attributes, _TOOL) or span.name.removeprefix("execute_tool "),
+        "args": None if is_unknown(args) else args,
+        "output": failure if is_unknown(output) else output,
+        "status": "error" if failed else "ok",
+    }
+
+
+def usage(span: Span) -> tuple[int, float]:
+    """The tokens and dollars of a model span."""
+    tokens_in, tokens_out, tokens, cost = (
+        _amount(_first(span.attributes, names))
+        for names in (_TOKENS_IN, _TOKENS_OUT, _TOKENS, _COST)
+    )
+    return int(tokens_in + tokens_out or tokens), cost
+
+
+def _agent(span: Span) -> str | None:
+    name = _first(span.attributes, _AGENT)
+    match _parsed(span.attributes.get("metadata")):
+        case {"lc_agent_name": str(langchain_name)}:
+            name = name or langchain_name
+        case _:
+            pass
+    name = name or _first(span.resource, (*_AGENT, "service.name"))
+    return str(name) if name and not str(name).startswith("unknown_service") else None
+
+
+def _bare_args(value: Any) -> Any:
+    """Without the envelopes that make identical calls look different."""
+    match value:
+        case {"input_str": text, "metadata": _, **envelope}:  # OpenLLMetry's LangChain spans
+            inputs = envelope.get("inputs")
+            return text if inputs is None else inputs
+        case {"args": [], "kwargs": named} if len(value) == 2:  # its decorators
+            return named
+        case _:
+            return value
+
+
+def _bare_output(value: Any) -> tuple[Any, bool]:
+    """The result without its envelopes, and whether one of them says that the call failed."""
+    if isinstance(value, dict) and value.keys() == {"output", "kwargs"}:  # OpenLLMetry's
+        value = value["output"]
+    match value:
+        case (  # a LangChain message, in any of its three spellings
+            {"lc": 1, "kwargs": {"content": _} as message}
+            | {"type": "tool", "data": {"content": _} as message}
+            | ({"tool_call_id": _, "content": _} as message)
+        ):
+            return message["content"], message.get("status") == "error"
+        case {"isError": True}:  # MCP
+            return value, True
+        case _:
+            return value, False
+
+
+def _is_marked(attributes: Attributes, marks: dict[str, tuple[str, ...]]) -> bool:
+    return any(attributes.get(name) in values for name, values in marks.items())
+
+
+def _first(attributes: Attributes, names: tuple[str, ...]) -> Any:
+    return next((value for name in names if (value := attributes.get(name)) is not None), None)
+
+
+def _parsed(value: Any) -> Any:
+    """Attributes hold structures as JSON text. Other text stays as it is."""
+    if isinstance(value, str) and value.startswith(("{", "[", '"')):
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def _amount(value: Any) -> float:
+    return value if isinstance(value, int | float) and 0 < value < 1e9 else 0

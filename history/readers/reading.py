@@ -1,0 +1,165 @@
+"""Events out of any files, whatever their formats."""
+
+import io
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, cast
+
+from ...schemas.events import Event, ToolCall
+from .content import fields
+from .events import FORMAT as EVENTS
+from .files import Input, find, opened
+from .formats import FORMATS, PROTOBUF
+from .report import Report, Tally, counted
+from .source import Format, Record, Source, Unreadable
+from .values import Damaged, Parsed, parse
+
+_RECORDS_TO_RECOGNISE = 500
+
+
+class _NoRuns(Exception):
+    """The file is of a known kind that holds no events, or is empty."""
+
+
+class _Unknown(Unreadable):
+    def __init__(self, first: Any) -> None:
+        if isinstance(first, Damaged):
+            found = f"it is {first.reason}"
+        elif isinstance(first, dict):
+            keys = ", ".join(islice(cast("Record", first), 8))
+            found = f"its first record has the keys {keys:.200}"
+        else:
+            found = f"it holds a {type(first).__name__} where an object belongs"
+        names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
+        super().__init__(f"unknown format: {found}. Expected UTF-8 JSON in one of: {names}")
+
+
+class Reading:
+    """Iterate it once for the events. A file that cannot be read goes into `report.errors`."""
+
+    def __init__(
+        self, paths: Iterable[str | os.PathLike[str]], report: Report | None = None
+    ) -> None:
+        self.report = report or Report()
+        self._inputs = find(paths, self.report.error)
+        self._taken: set[str] = set()
+        self._was_referred_to: dict[str, bool] = {}  # for each file read so far
+        self.source: Source | None = None  # the one being read
+        self._total_bytes = sum(each.size for each in self._inputs)
+        self._bytes_before = 0
+        self._file: io.BufferedReader | None = None
+
+    def measure(self) -> tuple[int, int, int]:
+        """Bytes read, bytes in all, and calls read. It may be asked from another thread."""
+        file, done = self._file, self._bytes_before
+        with suppress(OSError, ValueError):  # a pipe, or just closed
+            done += os.lseek(file.fileno(), 0, os.SEEK_CUR) if file else 0
+        return done, self._total_bytes, self.report.calls
+
+    def __iter__(self) -> Iterator[Event]:
+        for each in self._inputs:
+            source = self.source = self._source(each)
+            try:
+                yield from self._read(each, source)
+            except _NoRuns:
+                self.report.passed_over.append(source.path)
+            except _Unknown as error:
+                if each.expected:
+                    self.report.error(f"{source.path}: {error}")
+                else:
+                    self.report.passed_over.append(source.path)
+            except OSError as error:
+                self.report.error(f"{source.path}: {error.strerror or error}")
+            except (Unreadable, zlib.error) as error:
+                self.report.error(f"{source.path}: {error}")
+            self._bytes_before += each.size
+
+    def _read(self, each: Input, source: Source) -> Iterator[Event]:
+        if each.companion:
+            raise _NoRuns
+        if self._was_referred_to.setdefault(os.path.realpath(each.path), False):
+            return
+        reader = _recognise(source, each.expected)
+        tally = source.tally = self.report.formats.setdefault(reader.name, Tally())
+        tally.files += 1
+        calls_before, event = tally.calls, None
+        for event in reader.read(source):
+            if type(event) is ToolCall:
+                tally.calls += 1
+            yield event
+        tally.files_without_calls += tally.calls == calls_before
+        if tally.calls == calls_before and source.results:
+            raise Unreadable(
+                f"read as {reader.name}, it has {counted(source.results, 'tool result')} but no "
+                "calls; they may be written in a syntax that this reader does not know"
+            )
+        if event is None and source.refused:
+            raise Unreadable(f"read as {reader.name}, it has no valid record")
+
+    def _source(self, each: Input) -> Source:
+        source = Source(each.path, each.name, self.report, self._taken)
+        source.values = self._values(each, source)
+        source.beside = lambda name: self._beside(source, name)
+        return source
+
+    def _beside(self, source: Source, name: str) -> Source | None:
+        """A file that a transcript refers to. It is read once, and only from the same folder."""
+        folder = Path(source.path).parent
+        path = folder / name
+        if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+            source.warn(f"it refers to {name:.200}, which is not in its folder")
+        elif (real := os.path.realpath(path)) not in self._was_referred_to:
+            self._was_referred_to[real] = True
+            other = self._source(Input((str(path),)))
+            other.tally = source.tally
+            other.tally.files += 1
+            return other
+        return None
+
+    def _values(self, each: Input, source: Source) -> Iterator[Parsed]:
+        for path in each.paths:
+            last: Parsed = 0, None, 0
+            try:
+                with opened(path) as (content, self._file):
+                    source.unit, values = parse(content)
+                    if len(each.paths) > 1:
+                        source.unit = "document"
+                    for last in values:
+                        yield last
+            except EOFError:
+                yield last[0] + 1, Damaged("the gzip data is cut short", cut_short=True), 0
+
+
+def _recognise(source: Source, expected: bool) -> Format:
+    head: list[Parsed] = []
+    resembled: Format | None = None
+    for parsed in islice(source.values, _RECORDS_TO_RECOGNISE):
+        head.append(parsed)
+        value = parsed[1].salvage() if type(parsed[1]) is Damaged else parsed[1]
+        if type(value) is bytes:
+            found = PROTOBUF
+            break
+        if type(value) is not dict:
+            continue
+        record = cast("Record", value)
+        if found := next((each for each in FORMATS if each.recognises(record)), None):
+            break
+        resembled = resembled or next((each for each in FORMATS if each.resembles(record)), None)
+    else:
+        found = resembled if head or not expected else EVENTS  # an empty file has no events
+    if found:
+        source.values = chain(head, source.values)
+        return found
+    if not head or _is_about_runs(head[0][1]):
+        raise _NoRuns
+    raise _Unknown(head[0][1])
+
+
+def _is_about_runs(value: Any) -> bool:
+    """A label, or a line of the pattern catalog."""
+    keys = fields(value).keys()
+    return keys >= {"session_id", "outcome"} or keys >= {"pattern", "seqs"}

@@ -1,0 +1,68 @@
+"""What was read and what was not, so that a reader never goes blind in silence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...schemas.text import printable
+
+_WARNINGS_KEPT = 20
+
+
+@dataclass
+class Tally:
+    """The totals of one format."""
+
+    files: int = 0
+    files_without_calls: int = 0
+    calls: int = 0
+    skipped: int = 0  # lines, or items of a document, that were of no use
+
+
+@dataclass
+class Report:
+    formats: dict[str, Tally] = field(default_factory=dict[str, Tally])
+    errors: list[str] = field(default_factory=list[str])  # one for each file that was not read
+    warnings: list[str] = field(default_factory=list[str])  # the first few
+    warning_count: int = 0
+    passed_over: list[str] = field(default_factory=list[str])  # in folders, and not runs
+    on_problem: Callable[[str, str], None] = lambda severity, message: None
+
+    @property
+    def calls(self) -> int:
+        return sum(tally.calls for tally in list(self.formats.values()))
+
+    def error(self, message: str) -> None:
+        self.errors.append(printable(message))
+        self.on_problem("error", self.errors[-1])
+
+    def warn(self, message: str) -> None:
+        self.warning_count += 1
+        if len(self.warnings) < _WARNINGS_KEPT:
+            self.warnings.append(printable(message))
+            self.on_problem("warning", self.warnings[-1])
+
+    def summary(self) -> list[str]:
+        """
+        >>> Report({"codex": Tally(files=1, calls=31, skipped=2)}).summary()
+        ['codex: 31 calls read from 1 file, 2 lines skipped']
+        """
+        lines = [
+            f"{name}: {counted(tally.calls, 'call')} read from {counted(tally.files, 'file')}, "
+            f"{counted(tally.skipped, 'line')} skipped"
+            + (
+                f"; no calls in {counted(idle, 'file')}"
+                if (idle := tally.files_without_calls)
+                else ""
+            )
+            for name, tally in sorted(self.formats.items())
+        ]
+        if unshown := self.warning_count - len(self.warnings):
+            lines.append(f"{counted(unshown, 'more warning')} not shown")
+        if others := self.passed_over:
+            names = ", ".join(printable(name) for name in others[:5]) + ", …" * (len(others) > 5)
+            lines.append(f"passed over {counted(len(others), 'file')} with no runs: {names}")
+        return lines
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,124 @@
+"""How well a policy does on runs whose outcomes are known.
+
+A run is stopped at its first kill. False stops are the share of successful runs stopped before
+their last call. Saved is the share of failed runs' calls that came after the stop.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from ..schemas.decisions import Action
+from .outcomes import Label, succeeded
+
+
+class Spend(Struct, array_like=True, gc=False):
+    calls: int = 0
+    tokens: int = 0
+    cost_usd: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.calls + other.calls, self.tokens + other.tokens, self.cost_usd + other.cost_usd
+        )
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.calls - other.calls, self.tokens - other.tokens, self.cost_usd - other.cost_usd
+        )
+
+
+class Stopped(Struct, array_like=True, gc=False):
+    """A run's first kill, whether enforced or in shadow."""
+
+    seq: int
+    strategy: str
+    spent: Spend  # up to and including the call that caused it
+
+
+class Verdict(Struct, array_like=True, frozen=True, gc=False):
+    """What matters of a decision when policies are compared."""
+
+    seq: int
+    action: Action
+    strategy: str
+    shadow: bool
+
+
+class Run(Struct, array_like=True, gc=False):
+    """What one session did, and what a policy made of it."""
+
+    session_id: str
+    spent: Spend
+    agent: str | None = None
+    outcome: str | None = None  # from its `session_end`
+    stopped: Stopped | None = None
+    verdicts: list[Verdict] = []
+
+    @property
+    def after_stop(self) -> Spend:
+        """What the stop would have saved."""
+        return self.spent - self.stopped.spent if self.stopped else Spend()
+
+
+@dataclass
+class Score:
+    """
+    >>> score = Score()
+    >>> score.add(success=False, calls=40, after_stop=10)
+    >>> score.add(success=True, calls=20, after_stop=0)
+    >>> score.false_stops, score.saved
+    (0.0, 0.25)
+    """
+
+    successes: int = 0
+    successes_stopped: int = 0
+    failures: int = 0
+    failure_calls: int = 0
+    calls_saved: int = 0
+
+    def add(self, success: bool, calls: int, after_stop: int) -> None:
+        if success:
+            self.successes += 1
+            self.successes_stopped += after_stop > 0
+        else:
+            self.failures += 1
+            self.failure_calls += calls
+            self.calls_saved += after_stop
+
+    @property
+    def false_stops(self) -> float | None:
+        return self.successes_stopped / self.successes if self.successes else None
+
+    @property
+    def saved(self) -> float | None:
+        return self.calls_saved / self.failure_calls if self.failure_calls else None
+
+
+@dataclass
+class Scores:
+    total: Score = field(default_factory=Score)
+    sources: dict[str, Score] = field(default_factory=dict[str, Score])
+    unknown: int = 0  # runs left out for want of an outcome
+
+
+def outcome_of(run: Run, labels: Mapping[str, Label]) -> str | None:
+    """A label overrules the run's own `session_end`."""
+    label = labels.get(run.session_id)
+    return (label and label.outcome) or run.outcome
+
+
+def score(runs: Iterable[Run], labels: Mapping[str, Label]) -> Scores:
+    """Runs whose label names no source are grouped by agent."""
+    scores = Scores()
+    for run in runs:
+        success = succeeded(outcome_of(run, labels))
+        if success is None:
+            scores.unknown += 1
+            continue
+        label = labels.get(run.session_id)
+        source = (label and label.source) or run.agent or "unnamed"
+        for each in (scores.total, scores.sources.setdefault(source, Score())):
+            each.add(success, run.spent.calls, run.after_stop.calls)
+    return scores

@@ -1,0 +1,83 @@
+"""A time range of the events topic, read in no consumer group, so that no worker notices."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from ..client.connection import Connection
+from ..client.kafka import Record, consumer, partitions_of, read_range
+from ..client.routing import belongs
+from ..schemas.errors import InvalidEvent
+from ..schemas.wire import decode_event
+from .readers.report import Report, counted
+from .replay import Entry
+
+
+class TopicLog:
+    """The records that a worker judges, each with the log's time and its partition."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        since: float | None = None,
+        until: float | None = None,
+        report: Report | None = None,
+    ) -> None:
+        self.report = report or Report()
+        self._connection, self._topic = connection, connection.topics.events
+        self._since, self._until = since, until
+        self._latest: Record | None = None
+        self._records = self._misplaced = self._total = 0
+
+    def __iter__(self) -> Iterator[Entry]:
+        with asyncio.Runner() as runner:
+            partitions = runner.run(self._survey())
+            batches = read_range(self._connection, self._topic, self._since, self._until)
+            try:
+                while batch := runner.run(_next(batches)):
+                    yield from self._entries(batch, partitions)
+            finally:
+                runner.get_loop().run_until_complete(batches.aclose())
+
+    def _entries(self, batch: list[Record], partitions: int) -> Iterator[Entry]:
+        for record in batch:
+            self._latest = record
+            self._records += 1
+            try:
+                event = decode_event(record.value)
+            except InvalidEvent as error:
+                self.refuse(str(error))
+                continue
+            if belongs(event, record.key, record.partition, partitions):
+                yield event, record.timestamp / 1000, record.partition
+            else:
+                self._misplaced += 1
+
+    async def _survey(self) -> int:
+        """The number of partitions."""
+        async with consumer(self._connection) as client:
+            partitions = await partitions_of(client, self._topic)
+            if self._since is None and self._until is None:
+                untyped: Any = client
+                starts = await untyped.beginning_offsets(partitions)
+                ends = await untyped.end_offsets(partitions)
+                self._total = sum(ends.values()) - sum(starts.values())
+            return len(partitions)
+
+    def refuse(self, reason: str) -> None:
+        if record := self._latest:
+            self.report.warn(f"partition {record.partition}, offset {record.offset}: {reason}")
+
+    def measure(self) -> tuple[int, int, int]:
+        return self._records, self._total, self._records
+
+    def summary(self) -> str:
+        line = f"{self._topic}: {counted(self._records, 'record')} read"
+        line += f", {self.report.warning_count:,} skipped as invalid"
+        if self._misplaced:
+            line += f", {self._misplaced:,} under a wrong key (a worker's copy is judged instead)"
+        return line
+
+
+async def _next(batches: AsyncIterator[list[Record]]) -> list[Record] | None:
+    return await anext(batches, None)

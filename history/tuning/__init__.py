@@ -1,0 +1,1 @@
+"""Fits a policy, or bounds alone, to past runs whose outcomes are known."""

@@ -1,0 +1,105 @@
+"""Bounds that a chosen share of good runs would fit in."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Context, Decimal
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ...client.runner.folder import StateFolder
+from ...detectors import Session, judge
+from ...detectors.bounds import Usage
+from ...schemas.bounds import Bounds
+from ...schemas.errors import LoopwardenError
+from ...schemas.policy import Policy
+from . import calibration
+from .archive import PastRun
+
+# The meter stands still while a session is stopped, so nothing may stop one.
+_METER_ONLY = Policy({"defaults": {"exempt": True, "shadow": True}})
+
+
+class GoodRun(NamedTuple):
+    agent: str | None
+    used: tuple[float, ...]  # in the order of Bounds; 0 where nothing was reported
+
+
+class Estimate(Struct, frozen=True):
+    agent: str | None  # None for all runs together
+    runs: int
+    bounds: Bounds
+    fit: float  # the share of these runs that fit in all the bounds at once
+    enough_runs: bool  # to expect the chosen share of new runs to fit
+
+
+def good_run(run: PastRun) -> GoodRun | None:
+    """What a successful run used, as the core meters it."""
+    if not run.success:
+        return None
+    session, usage = Session(), Usage()
+    for event in run.events():
+        judge(_METER_ONLY, session, event)
+        usage = usage if session.ended else session.usage
+    return GoodRun(run.agent, astuple(usage)[:4])
+
+
+def good_loop(folder: StateFolder) -> GoodRun | None:
+    """What a loop of the runner used, if it met its contract."""
+    state = folder.state()
+    if state.status != "contract_met":
+        return None
+    spent = [(each.cost_usd or 0, each.tokens or 0) for each in folder.checkpoints()]
+    cost, tokens = sum(cost for cost, _ in spent), sum(tokens for _, tokens in spent)
+    return GoodRun(state.plan.agent, (len(spent), state.seconds, cost, tokens))
+
+
+def estimates(runs: Sequence[GoodRun], share: float) -> list[Estimate]:
+    """For all the runs together, then for each agent that has enough of them."""
+    if not runs:
+        raise LoopwardenError(
+            "found no successful run: give --labels, events that end with a `session_end`, "
+            "or the state folders of loops that met their contract"
+        )
+    agents = Counter(run.agent for run in runs)
+    own = calibration.own_agents(agents) if len(agents) > 1 else []
+    groups = {None: runs} | {name: [run for run in runs if run.agent == name] for name in own}
+    return [_estimate(name, [run.used for run in group], share) for name, group in groups.items()]
+
+
+def _estimate(agent: str | None, runs: Sequence[tuple[float, ...]], share: float) -> Estimate:
+    """A run must fit in every bound, so all are raised together until enough runs do."""
+    columns = [sorted(run[kind] for run in runs if run[kind]) for kind in range(len(runs[0]))]
+    wanted = calibration.rank_covering(len(runs), share)
+
+    def limits_at(rank: int) -> list[float | None]:
+        ranks = (math.ceil(rank * len(column) / len(runs)) for column in columns)
+        return [
+            calibration.bound_at(c, r) if c else None for c, r in zip(columns, ranks, strict=True)
+        ]
+
+    def fitting(limits: Sequence[float | None]) -> int:
+        return sum(all(u <= (m or 0) for u, m in zip(run, limits, strict=True)) for run in runs)
+
+    rank = bisect_left(range(len(runs)), wanted, lo=1, key=lambda rank: fitting(limits_at(rank)))
+    iterations, seconds, cost, tokens = limits_at(rank)
+    bounds = Bounds(
+        int(iterations) if iterations else None,
+        _rounded_up(seconds) if seconds else None,
+        _rounded_up(cost) if cost else None,
+        math.ceil(_rounded_up(tokens)) if tokens else None,
+    )
+    fit = fitting(astuple(bounds)) / len(runs)
+    return Estimate(agent, len(runs), bounds, fit, enough_runs=wanted <= len(runs))
+
+
+def _rounded_up(amount: float) -> float:
+    """The next figure of three digits above it: a bound stops a run that merely reaches it.
+
+    >>> _rounded_up(0.5), _rounded_up(1234)
+    (0.501, 1240.0)
+    """
+    return float(Context(prec=3).next_plus(Decimal(f"{amount:.12g}")))

@@ -1,0 +1,41 @@
+"""The HTML report of a tuning: one file, with no script and nothing to fetch."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from ...schemas.text import printable
+from . import calibration, wording
+from .chart import trade_off
+from .policy_file import policy_text
+from .tuning import Tuning
+
+
+def report_html(tuning: Tuning) -> str:
+    template = files("loopwarden.history.tuning").joinpath("report.html").read_text("utf-8")
+    after, before = tuning.held_out, tuning.before
+    promise = wording.promise(tuning)
+    others = [printable(a, 80) for group in tuning.groups if not group.name for a in group.agents]
+    return Template(template).substitute(
+        saved=wording.percent(after.saved),
+        saved_before=wording.percent(before.saved),
+        false_stops=wording.percent(after.false_stops),
+        false_stops_before=wording.percent(before.false_stops),
+        upper_bound=wording.percent(tuning.upper_bound),
+        confidence=f"{calibration.CONFIDENCE:.0%}",
+        budget=wording.percent(tuning.budget),
+        verdict="good" if tuning.is_confirmed else "caution",
+        promise=escape(promise),
+        summary=escape(" ".join(line for line in wording.summary(tuning) if line != promise)),
+        chart=trade_off(tuning),
+        headings=_rows("th", [wording.HEADINGS]),
+        rows=_rows("td", map(wording.row_of, tuning.groups)),
+        others=escape(f"All others: {', '.join(others)}.") if others else "",
+        policy=escape(policy_text(tuning)),
+    )
+
+
+def _rows(tag: str, rows: Iterable[Sequence[str]]) -> str:
+    cells = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for row in rows)
+    return "\n".join(f"<tr>{row}</tr>" for row in cells)

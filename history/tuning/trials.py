@@ -1,0 +1,85 @@
+"""Where the real core stops each run under each ladder.
+
+A step bound only cuts a run short, so its effect is read from one record of the run's iterations,
+and any number of bounds can be scored without judging again.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...detectors import Session, judge
+from ...schemas.errors import InvalidPolicy
+from ...schemas.events import Event, ToolCall
+from ...schemas.policy import Policy
+from ..scoring import Score
+from .archive import PastRun
+from .settings import Setting, laid_over
+
+Row = Mapping[Setting, Policy]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    run: PastRun
+    calls: int
+    reaches: Sequence[int]  # calls made when the policy's step bound would count 1, 2, …
+    stops: Mapping[Setting, int]  # calls made when a ladder stopped it, for those that did
+
+    @property
+    def steps(self) -> int:
+        """The least step bound that lets it make its last call."""
+        return sum(calls < self.calls for calls in self.reaches) + 1
+
+    def calls_after_stop(self, ladder: Setting, bound: int) -> int:
+        cut = self.reaches[bound - 1] if bound <= len(self.reaches) else self.calls
+        return self.calls - min(cut, self.stops.get(ladder, cut))
+
+
+def score_of(trials: Iterable[Trial], setting: Setting) -> Score:
+    score, ladder = Score(), Setting(*setting[:-1])
+    for trial in trials:
+        after_stop = trial.calls_after_stop(ladder, setting.max_iterations)
+        score.add(bool(trial.run.success), trial.calls, after_stop)
+    return score
+
+
+def rows_for(base: Policy, agent: str | None) -> list[Row]:
+    """A policy for each ladder, but for those that clash with the base's overrides."""
+    rows: list[Row] = []
+    for ladders in Setting.of(base, agent).ladders():
+        row: dict[Setting, Policy] = {}
+        for ladder in ladders:
+            try:
+                row[ladder] = laid_over(base, {agent: ladder})
+            except InvalidPolicy:
+                continue
+        rows += [row] if row else []
+    return rows
+
+
+def trial_of(run: PastRun, rows: Sequence[Row]) -> Trial:
+    events = list(run.events())
+    most_eager = next(iter(rows[0].values()))
+    calls, reaches, ever_stopped = 0, list[int](), False
+    for calls, session, killed in _follow(most_eager, events):
+        ever_stopped |= killed
+        if not (session.declared and session.declared.max_iterations):  # its own bound would win
+            reaches += [calls] * (session.usage.iterations - len(reaches))
+    stops: dict[Setting, int] = {}
+    for row in rows if ever_stopped else ():
+        for ladder, policy in row.items():
+            kills = (made for made, _, killed in _follow(policy, events) if killed)
+            if (stop := next(kills, None)) is None:
+                break
+            stops[ladder] = stop
+    return Trial(run, calls, reaches, stops)
+
+
+def _follow(policy: Policy, events: Iterable[Event]) -> Iterator[tuple[int, Session, bool]]:
+    """After each event: the calls so far, the session, and whether the event brought a kill."""
+    session, calls = Session(), 0
+    for event in events:
+        position = session.position
+        decisions = judge(policy, session, event)
+        calls += type(event) is ToolCall and session.position != position
+        yield calls, session, any(decision.is_kill for decision in decisions)

@@ -1,0 +1,185 @@
+"""Chooses a policy on one part of the runs, and measures it on the other."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from functools import cache
+
+from xxhash import xxh3_64_intdigest
+
+from ...schemas.errors import LoopwardenError
+from ...schemas.policy import Policy
+from ..replay import Replay
+from ..scoring import Score
+from . import calibration, search
+from .archive import PastRun
+from .settings import Setting, laid_over
+from .trials import Trial, rows_for, score_of, trial_of
+
+HELD_OUT = 0.3  # of each group's successful runs, and about as much of its failed ones
+CEILING = 3.0  # no group is given more false stops than this many times the budget
+AIM = 2 / 3  # of the budget, at the least; the rest is room for chance
+
+
+@dataclass(frozen=True)
+class Group:
+    """An agent with a setting of its own or, with no name, all the others."""
+
+    name: str | None
+    agents: Sequence[str]
+    setting: Setting
+    chosen_on: Score
+    held_out: Score
+
+
+@dataclass(frozen=True)
+class Point:
+    """One policy on the trade-off curve."""
+
+    chosen_on: Score
+    held_out: Score
+
+
+@dataclass(frozen=True)
+class Tuning:
+    policy: Policy
+    budget: float
+    groups: Sequence[Group]
+    curve: Sequence[Point]
+    before: Score  # the base policy on the held-out runs
+    unlabelled: int
+
+    @property
+    def chosen_on(self) -> Score:
+        return total(group.chosen_on for group in self.groups)
+
+    @property
+    def held_out(self) -> Score:
+        return total(group.held_out for group in self.groups)
+
+    @property
+    def upper_bound(self) -> float:
+        """On false stops, from the held-out runs alone."""
+        return calibration.upper_bound(self.held_out.successes_stopped, self.held_out.successes)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.upper_bound <= self.budget
+
+
+def tune(
+    runs: Sequence[PastRun],
+    base: Policy,
+    budget: float,
+    on_run: Callable[[], None] = lambda: None,
+) -> Tuning:
+    """The policy that saves most while its false stops stay within `budget`."""
+    known = [run for run in runs if run.success is not None]
+    _check_outcomes(runs, known)
+    members = _grouped(known)
+    held = _held_out(members.values())
+    options: list[list[search.Option]] = []
+    parts: dict[str | None, tuple[list[Trial], list[Trial]]] = {}
+    for name, group in members.items():
+        rows, (seen, unseen) = rows_for(base, name), parts.setdefault(name, ([], []))
+        for run in group:
+            (unseen if run.task in held else seen).append(trial_of(run, rows))
+            on_run()
+        ladders, own = [ladder for row in rows for ladder in row], Setting.of(base, name)
+        options.append(search.options_for(name, seen, ladders, own, min(CEILING * budget, 1)))
+
+    frontier = search.combined(options)
+    allowance = _allowance([run.task in held for run in known if run.success], budget)
+    chosen = search.chosen_from(frontier, allowance)
+    policy = laid_over(base, chosen.settings)
+    groups = [
+        Group(
+            name,
+            sorted({run.agent or "(unnamed)" for run in members[name]}),
+            chosen.settings[name],
+            *(replayed(policy, (trial.run for trial in part)) for part in parts[name]),
+        )
+        for name in members
+    ]
+    before = replayed(base, (run for run in known if run.task in held))
+    return Tuning(policy, budget, groups, _curve(frontier, parts), before, len(runs) - len(known))
+
+
+def replayed(policy: Policy, runs: Iterable[PastRun]) -> Score:
+    """The policy's score by an ordinary replay, which owes nothing to the search's shortcuts."""
+    score, replay = Score(), Replay(policy)
+    for run in runs:
+        for event in run.events():
+            replay.judge(event)
+        if judged := replay.run(run.session_id):
+            score.add(bool(run.success), judged.spent.calls, judged.after_stop.calls)
+    return score
+
+
+def total(scores: Iterable[Score]) -> Score:
+    return Score(*map(sum, zip(*map(astuple, scores), strict=True)))
+
+
+def _check_outcomes(runs: Sequence[PastRun], known: Sequence[PastRun]) -> None:
+    if not known:
+        raise LoopwardenError(
+            f"none of the {len(runs):,} runs has an outcome: give --labels with their session "
+            "ids, or events that end with a `session_end` of success or failure"
+        )
+    if not any(run.success for run in known):
+        raise LoopwardenError(
+            f"none of the {len(known):,} runs with an outcome succeeded, "
+            "so there are too few runs to measure false stops"
+        )
+
+
+def _grouped(runs: Sequence[PastRun]) -> dict[str | None, list[PastRun]]:
+    own = calibration.own_agents(Counter(run.agent for run in runs if run.success))
+    groups: dict[str | None, list[PastRun]] = {name: [] for name in (None, *own)}
+    for run in runs:
+        groups.get(run.agent, groups[None]).append(run)
+    return {name: group for name, group in groups.items() if group}
+
+
+def _held_out(groups: Iterable[Sequence[PastRun]]) -> set[str]:
+    """The tasks to report on. All runs of a task go to one side, so that none leaks."""
+    sides: dict[str, bool] = {}
+    for group in sorted(groups, key=len):
+        successes = Counter(run.task for run in group if run.success)
+        room = HELD_OUT * successes.total() - sum(n for t, n in successes.items() if sides.get(t))
+        for task in sorted({run.task for run in group} - sides.keys(), key=_lot):
+            count = successes[task]
+            sides[task] = count <= room if count else _lot(task) < HELD_OUT
+            room -= count * sides[task]
+    return {task for task, is_held in sides.items() if is_held}
+
+
+def _lot(task: str) -> float:
+    """As good as random, and the same every time."""
+    return xxh3_64_intdigest(task.encode()) / 2**64
+
+
+def _allowance(successes_held: Sequence[bool], budget: float) -> float:
+    """The false stops to aim for: none, unless so many held-out runs could confirm the budget.
+
+    It nears the budget as the runs grow in number. Only their number is looked at here.
+    """
+    unseen = sum(successes_held)
+    confirmable = calibration.most_hits(unseen, budget)
+    if confirmable is None:
+        return 0
+    return max(confirmable / unseen, AIM * budget) * (len(successes_held) - unseen)
+
+
+def _curve(
+    frontier: Sequence[search.Option],
+    parts: Mapping[str | None, tuple[list[Trial], list[Trial]]],
+) -> list[Point]:
+    @cache
+    def score(name: str | None, setting: Setting, side: int) -> Score:
+        return score_of(parts[name][side], setting)
+
+    return [
+        Point(*(total(score(*pair, side) for pair in option.settings.items()) for side in (0, 1)))
+        for option in frontier
+    ]
