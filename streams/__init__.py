@@ -1,0 +1,1 @@
+"""The Faust apps, the HTTP gateway, the dashboard and the local broker."""

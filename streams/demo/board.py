@@ -1,0 +1,94 @@
+"""What the demo has seen on the events and control topics."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...schemas.decisions import Decision
+from ...schemas.events import Event, SessionEnd, SessionStart, ToolCall
+from .cast import Role
+
+Mark = Literal["ok", "error", "warn", "stop"]
+
+
+@dataclass
+class Row:
+    """A role's latest session, or all of its sessions if it has many at once."""
+
+    role: Role
+    session_id: str = ""
+    marks: deque[Mark] = field(default_factory=lambda: deque(maxlen=40))  # of the latest calls
+    decision: Decision | None = None
+    outcome: str | None = None
+    failing: set[str] = field(default_factory=set[str])
+    outcomes: Counter[str | None] = field(default_factory=Counter[str | None])
+
+    @property
+    def is_crowd(self) -> bool:
+        return self.role.copies > 1
+
+    def add_call(self, call: ToolCall) -> None:
+        """The two topics are read apart, so a decision can overtake the call that caused it."""
+        decision = self.decision
+        overtaken = decision and decision.seq == call.seq and decision.action != "continue"
+        verdict: list[Mark] = [self.marks.pop()] if overtaken else []
+        self.marks.extend((call.status or "ok", *verdict))
+
+
+class Board:
+    """Anyone may send to the demo's Kafka; only the cast has rows."""
+
+    def __init__(self, cast: Sequence[Role]) -> None:
+        self.rows = {role.agent: Row(role) for role in cast}
+        self.calls = 0
+        self.feed: deque[Decision] = deque(maxlen=100)
+        self.outage: Decision | None = None  # the fleet's latest decision about one
+        self._running: set[str] = set()
+        self._stopped: set[str] = set()
+
+    @property
+    def unconfirmed(self) -> set[str]:
+        """Sessions that were told to stop, and have not yet ended."""
+        return self._stopped & self._running
+
+    def ended(self, outcome: str, stuck: bool | None = None) -> int:
+        rows = (row for row in self.rows.values() if stuck in (None, row.role.stuck))
+        return sum(row.outcomes[outcome] for row in rows)
+
+    def row_of(self, session_id: str) -> Row | None:
+        return self.rows.get(session_id.rpartition("-")[0])
+
+    def on_event(self, event: Event) -> None:
+        if (row := self.row_of(event.session_id)) is None:
+            return
+        if type(event) is SessionStart:
+            self._running.add(event.session_id)
+            row.session_id, row.decision, row.outcome = event.session_id, None, None
+            if not row.is_crowd:
+                row.marks.clear()
+        elif type(event) is ToolCall:
+            self.calls += 1
+            row.add_call(event)
+            (row.failing.add if event.status == "error" else row.failing.discard)(event.session_id)
+        elif type(event) is SessionEnd:
+            for sessions in (self._running, self._stopped, row.failing):
+                sessions.discard(event.session_id)
+            row.outcomes[event.outcome] += 1
+            row.outcome = event.outcome
+
+    def on_decision(self, decision: Decision) -> bool:
+        """Whether it is news. A crowd's warnings are not: they would drown all else."""
+        row = self.row_of(decision.session_id)
+        if decision.strategy == "shared_outage":
+            self.outage = decision
+        elif row and row.is_crowd and not decision.halts:
+            return False
+        elif row and row.session_id == decision.session_id:
+            row.decision = decision
+            if decision.action != "continue":
+                row.marks.append("stop" if decision.halts else "warn")
+        if decision.is_kill and row:
+            self._stopped.add(decision.session_id)
+        self.feed.append(decision)
+        return True

@@ -1,0 +1,82 @@
+"""One run of the demo, on a stack that is up."""
+
+import asyncio
+from collections.abc import AsyncIterable, Callable
+from contextlib import suppress
+from typing import Protocol, cast
+
+from ...client.connection import Connection
+from ...client.emitter import AsyncEmitter
+from ...client.kafka import Record, consumer, partitions_of
+from ...client.subscriber import Subscriber
+from ...schemas.decisions import Decision
+from ...schemas.errors import InvalidEvent
+from ...schemas.events import SessionEnd
+from ...schemas.wire import decode_event
+from .board import Board
+from .cast import CAST
+from .orchestrator import Orchestrator
+
+FRAME_SECONDS = 0.2
+SETTLE_SECONDS = 1.5  # for decisions on the last calls
+CONFIRM_SECONDS = 20.0  # at most, for their kills
+
+
+class Audience(Protocol):
+    """Whatever shows the demo. It is told of things after the board is."""
+
+    def decision(self, decision: Decision, is_news: bool) -> None: ...
+    def session_end(self, event: SessionEnd) -> None: ...
+    def frame(self, seconds: float) -> None: ...
+
+
+async def show(
+    connection: Connection,
+    board: Board,
+    audience: Audience,
+    duration: float,
+    supervise: Callable[[], None],
+) -> None:
+    """Run the cast for `duration` seconds, and then see the last kills confirmed."""
+    decisions = asyncio.Queue[Decision]()
+    subscriber = Subscriber(connection, on_decision=decisions.put_nowait)
+    async with AsyncEmitter(connection) as emitter, subscriber:
+        orchestrator = Orchestrator(emitter, subscriber, duration)
+        tasks = (
+            asyncio.create_task(orchestrator.run(CAST)),
+            asyncio.create_task(_follow_decisions(decisions, board, audience)),
+            asyncio.create_task(_follow_events(connection, board, audience)),
+        )
+        try:
+            while not _is_over(board, orchestrator.seconds() - duration):
+                supervise()
+                audience.frame(min(orchestrator.seconds(), duration))
+                for failed in (await asyncio.wait(tasks, timeout=FRAME_SECONDS))[0]:
+                    failed.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def _is_over(board: Board, overtime: float) -> bool:
+    return overtime > (CONFIRM_SECONDS if board.unconfirmed else SETTLE_SECONDS)
+
+
+async def _follow_decisions(
+    decisions: asyncio.Queue[Decision], board: Board, audience: Audience
+) -> None:
+    while True:
+        decision = await decisions.get()
+        audience.decision(decision, board.on_decision(decision))
+
+
+async def _follow_events(connection: Connection, board: Board, audience: Audience) -> None:
+    async with consumer(connection) as client:
+        await partitions_of(client, connection.topics.events)
+        async for record in cast(AsyncIterable[Record], client):
+            with suppress(InvalidEvent):
+                event = decode_event(record.value or b"")
+                board.on_event(event)
+                if type(event) is SessionEnd:
+                    audience.session_end(event)

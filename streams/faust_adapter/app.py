@@ -1,0 +1,261 @@
+"""The Faust app that ties the adapter together: batches in, checkpoints out, stop on any error."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportPrivateUsage=false
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Any, Protocol, cast
+
+import faust
+from aiokafka.errors import KafkaError
+from faust.types import TP, StreamT
+
+from ...client.connection import Connection
+from ...client.topics import ensure_topic
+from ...schemas.errors import LoopwardenError
+from .batches import Batch, Progress
+from .consumer import Consumer, Transport
+from .outbox import Outbox, Producer
+from .recovery import TableManager
+from .service import despite_outages
+from .settings import Settings
+from .table import CHANGELOG_CONFIGS, RowTable
+from .watchdog import Watchdog
+
+log = logging.getLogger("loopwarden.kafka")
+
+_STOP_SECONDS = 20.0
+
+
+class State(Protocol):
+    """What an app keeps in memory between checkpoints."""
+
+    def restore(self, partitions: list[int]) -> None:
+        """Forget everything, and start from the tables. Called after each rebalance."""
+
+    async def save(self) -> None:
+        """Write to the tables. Further batches are handled from its first `await` on."""
+
+    async def committed(self, clocks: Mapping[int, float]) -> None:
+        """By partition: no record stamped before this time will be handled again."""
+
+
+class App(faust.App):
+    memory: State
+
+    def __init__(
+        self, group: str, connection: Connection, *, partitions: int, settings: Settings
+    ) -> None:
+        self.connection, self.partitions, self.settings = connection, partitions, settings
+        self.outbox = Outbox()
+        self.watchdog = Watchdog(self)
+        self.input_topic = ""
+        self.progress: dict[int, Progress] = {}  # of the partitions that are ours
+        self.ready = False  # whether input is being handled
+        self.assigned = False
+        self.handled = asyncio.Event()
+        self.steps = self.checkpoints = 0
+        self.checkpoint_seconds = self.recovery_seconds = 0.0  # how long the last one took
+        self._rebalance_began = time.monotonic()
+        self._checkpointing, self._pause = asyncio.Lock(), asyncio.Lock()
+        self._failure: asyncio.Future[BaseException] = asyncio.Future()
+        super().__init__(
+            group,
+            broker=[f"kafka://{address}" for address in connection.brokers],
+            broker_credentials=_credentials(connection),
+            topic_partitions=partitions,
+            Table=RowTable,
+            TableManager=TableManager,
+            loop=asyncio.get_running_loop(),
+            **settings.for_faust(),
+        )
+
+    def topic(self, *topics: str, **options: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        options["acks"] = False  # checkpoints commit instead
+        return super().topic(*topics, **options)
+
+    def agent(self, channel: Any = None, **options: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        self.input_topic = channel.get_topic_name()
+        return super().agent(channel, **options)
+
+    def timer(self, seconds: float) -> Callable[[Callable[[], Awaitable[None]]], object]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return super().timer(seconds)  # only gives Faust's decorator a type
+
+    async def _on_agent_error(self, agent: object, exc: BaseException) -> None:
+        self.fail(exc)  # Faust would restart the agent, and go on with the next event
+
+    def table_of_rows(self, name: str, *, window_seconds: float) -> RowTable:
+        """A table with tumbling windows. They close a little late, in case clocks differ."""
+        table: Any = self.Table(name, recovery_buffer_size=2)  # 1 has another meaning to Faust
+        table.tumbling(window_seconds, expires=min(window_seconds, 60.0))
+        return table
+
+    async def batches(self, stream: StreamT[Any]) -> AsyncIterator[Batch]:
+        """The stream's records, each once and in order. A batch counts when its turn has ended."""
+        async for event in cast(Any, stream).events():
+            async with self._pause:
+                pass
+            batch = cast(Batch, event.message)
+            progress = self.progress.get(batch.partition)
+            if self.ready and progress and batch.start == progress.offset:
+                if batch.records:
+                    yield batch
+                    stamp = min(batch.records[-1].timestamp / 1000, time.time())
+                    progress.clock = max(progress.clock, stamp)
+                progress.offset = batch.end
+                self.steps += 1
+            self.handled.set()
+
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """Handle no input inside this block."""
+        return self._pause
+
+    async def checkpoint(self) -> bool:
+        """Make all that has been handled durable. False if the offsets were not committed."""
+        async with self._checkpointing:
+            if self._failure.done() or not self.progress:
+                return not self._failure.done()
+            try:
+                return await self._checkpoint(self.progress)
+            except BaseException as error:
+                self.fail(error)  # no later checkpoint may commit past this one
+                raise
+
+    async def _checkpoint(self, progress: dict[int, Progress]) -> bool:
+        began = time.monotonic()
+        offsets = {p: each.offset for p, each in progress.items() if each.offset > each.committed}
+        clocks = {p: each.clock for p, each in progress.items()}
+        await self.memory.save()
+        await self.outbox.flush()
+        by_tp = {TP(self.input_topic, p): offset for p, offset in offsets.items()}
+        if by_tp and not await cast(Consumer, self.consumer).commit_offsets(by_tp):
+            return False
+        for partition, offset in offsets.items():
+            progress[partition].committed = offset
+        await self.memory.committed(clocks)
+        self.checkpoints += 1
+        self.checkpoint_seconds = time.monotonic() - began
+        return True
+
+    def fail(self, error: BaseException) -> None:
+        """Handle and commit nothing more, and have `run` raise `error`."""
+        self.ready = False
+        if not self._failure.done():
+            self._failure.set_result(error)
+
+    async def run(self) -> None:
+        """Work until cancelled, then checkpoint and leave the group."""
+        for topic in self.tables.changelog_topics:
+            layout = topic, self.partitions, CHANGELOG_CONFIGS, self.settings.replication
+            await despite_outages(self.connection, partial(ensure_topic, self.connection, *layout))
+        tasks = [
+            asyncio.create_task(self._guarded(work))
+            for work in (
+                self.start(),
+                self.outbox.hand_over(cast(Producer, self.producer)),
+                self.outbox.collect_acks(),
+                self.watchdog.watch_loop(),
+                self.watchdog.watch_progress(),
+            )
+        ]
+        try:
+            error = await asyncio.shield(self._failure)
+        finally:
+            await self._leave()
+            for task in tasks:
+                task.cancel()
+        if isinstance(error, KafkaError):
+            raise LoopwardenError(f"Kafka failed us: {error!r}") from error
+        raise error
+
+    async def _guarded(self, work: Any) -> None:
+        try:
+            await work
+        except Exception as error:
+            self.fail(error)
+
+    async def _leave(self) -> None:
+        """Faust's `stop` waits for ever if Kafka is away or a send has failed."""
+        self.ready = self.assigned = False
+        failed = self._failure.done()
+        seconds = 2.0 if failed or self.watchdog.kafka_away else _STOP_SECONDS
+        stopping = asyncio.create_task(self._guarded(self.stop()))
+        await asyncio.wait([stopping], timeout=seconds)
+        if not failed and any(each.offset > each.committed for each in self.progress.values()):
+            log.warning("Stopping without a checkpoint; the last records will be read again")
+
+    # What follows is called by Faust, or by the rest of this package.
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk, and Faust would make its folders in the working directory."""
+
+    def _new_transport(self) -> Any:
+        return Transport(self.conf.broker_consumer, self)
+
+    def _crash(self, reason: BaseException) -> None:
+        self.fail(reason)  # Faust only notices a crash under its own command-line worker
+        super()._crash(reason)
+
+    def on_rebalance_start(self) -> None:
+        if self.ready:
+            self._rebalance_began = time.monotonic()
+        self.ready = self.assigned = False
+        self.handled.set()
+        super().on_rebalance_start()
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await super()._on_partitions_revoked(revoked)  # includes a checkpoint
+        async with self._checkpointing:
+            if not self.should_stop:
+                self.progress = {}
+
+    def is_current(self, generation: int) -> bool:
+        return self.assigned and generation == self.consumer_generation_id
+
+    def check_partitions(self) -> None:
+        found = cast(Consumer, self.consumer).partition_count(self.input_topic)
+        if found and found != self.partitions:
+            raise LoopwardenError(
+                f"the topic {self.input_topic} now has {found} partitions; expected "
+                f"{self.partitions}. State cannot move between partitions: use a new --prefix"
+            )
+
+    def begin(self, progress: dict[int, Progress]) -> None:
+        """Recovery is over: handle input again."""
+        self.progress = progress
+        partitions = sorted(self.progress)
+        for table in self.tables.values():
+            cast(RowTable, table).take_over(partitions)
+            self._check_not_ahead(cast(RowTable, table))
+        self.memory.restore(partitions)
+        self.ready = not self._failure.done()
+        self.recovery_seconds = time.monotonic() - self._rebalance_began
+        seconds = round(self.recovery_seconds, 2)
+        log.info("Ready", extra={"partitions": partitions, "seconds": seconds})
+
+    def _check_not_ahead(self, table: RowTable) -> None:
+        for partition, progress in self.progress.items():
+            offset = max((row.offset for row in table.rows(partition)), default=-1)
+            if offset >= progress.end:  # every new record would be skipped as already seen
+                raise LoopwardenError(
+                    f"the saved state is at offset {offset} of {self.input_topic}, partition "
+                    f"{partition}, which ends at {progress.end}. If that topic was created anew, "
+                    f"delete {table.changelog_topic.get_topic_name()} too"
+                )
+
+
+def _credentials(connection: Connection) -> Any:
+    context = connection.ssl_context()
+    if connection.sasl_username is None:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=connection.sasl_username,
+        password=connection.sasl_password,
+        mechanism=connection.sasl_mechanism,
+        ssl_context=context,
+    )

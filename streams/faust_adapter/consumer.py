@@ -1,0 +1,198 @@
+"""Faust's consumer, changed to fetch in batches and to commit only at checkpoints."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportPrivateUsage=false
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+from mode.utils.futures import maybe_async
+
+from .batches import Batch, Progress, split
+from .outbox import Producer
+
+if TYPE_CHECKING:
+    from .app import App
+
+log = logging.getLogger("loopwarden.kafka")
+
+_POLL_MS = 100
+_MAX_UNACKED = 5000  # records in the outbox before input has to wait
+
+
+class Client(driver.AIOKafkaConsumerThread):
+    """Runs aiokafka on the app's own loop.
+
+    In Faust's thread each fetch costs two hand-overs of the interpreter lock, a rebalance can begin
+    at any instruction, and a worker whose loop hangs keeps its partitions.
+    """
+
+    async def start(self) -> None:
+        self._thread_started.set()
+        await self.on_start()
+        cast(Consumer, self.consumer).created.set()
+
+    async def stop(self) -> None:
+        if self._consumer is not None:
+            await self._consumer.stop()
+
+    async def call_thread(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return await maybe_async(fun(*args, **kwargs))
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await self.consumer.on_partitions_revoked(revoked)  # pyright: ignore[reportAttributeAccessIssue]
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        cast("App", self.app).assigned = True
+        await self.consumer.on_partitions_assigned(assigned, generation_id)  # pyright: ignore[reportAttributeAccessIssue]
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer: Any = super()._create_worker_consumer(transport)
+        # Faust fixes 1500 ms, and a long poll on idle partitions stalls the busy ones.
+        consumer._fetch_max_wait_ms = _POLL_MS
+        consumer._isolation_level = "read_committed"  # Faust would pass on aborted records
+        return consumer
+
+    def close(self) -> None:
+        """Faust closes the connections if a rebalance meets a shutdown, and then cannot leave."""
+
+
+class Consumer(driver.Consumer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._owner = cast("App", self.app)
+        self.created = asyncio.Event()
+        self._next: dict[TP, int] = {}  # where the next batch of each partition starts
+
+    def _new_consumer_thread(self) -> Client:
+        return Client(self, loop=self.loop, thread_loop=self.loop, beacon=self.beacon)
+
+    @property
+    def kafka(self) -> Any:
+        return self._thread._ensure_consumer()
+
+    def _inputs(self) -> list[Any]:
+        return [tp for tp in self.kafka.assignment() if not self._is_changelog_tp(tp)]
+
+    def read_from(self, tp: TP, offset: int) -> None:
+        self.kafka.seek(TopicPartition(*tp), offset)
+        self.kafka.resume(TopicPartition(*tp))
+        self._read_offset.pop(tp, None)
+        self._next[tp] = offset
+
+    async def rewind(self) -> dict[int, Progress]:
+        """Go back to the committed offsets. Faust resumes first and seeks later, losing events."""
+        inputs = self._inputs()
+        earliest = await self.kafka.beginning_offsets(inputs)
+        ends = await self.kafka.end_offsets(inputs)
+        offsets: dict[TP, int] = {}
+        for tp in inputs:
+            committed = await self.kafka.committed(tp)
+            if committed is not None and committed < earliest[tp]:
+                lost = {"partition": tp.partition, "records": earliest[tp] - committed}
+                log.error("Kafka's retention deleted records before they were read", extra=lost)
+            offsets[TP(*tp)] = max(committed or 0, earliest[tp])
+        for tp, offset in offsets.items():
+            self.read_from(tp, offset)
+        # Faust only filters a paused partition: aiokafka would still fetch what we write to the
+        # changelog, and then hold back all fetches from that broker for 100 ms.
+        self.kafka.pause(*filter(self._is_changelog_tp, self.kafka.assignment()))
+        return {tp.partition: Progress(at, at, ends[tp]) for tp, at in offsets.items()}
+
+    async def perform_seek(self) -> None:
+        """`rewind` does this, at a safe moment."""
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        app = self._owner
+        if app.ready:
+            await self._wait_for_agent()
+        wanted = [tp for tp in active_partitions or () if self._is_changelog_tp(tp) != app.ready]
+        if not wanted:  # to aiokafka, none means all
+            await asyncio.sleep(0.02)
+            return {}
+        # Unlike Faust's way to the fetcher, this one raises what the group coordinator has met.
+        fetched = await self.kafka.getmany(
+            *(TopicPartition(*tp) for tp in wanted), timeout_ms=_POLL_MS
+        )
+        batches: dict[TP, list[Batch]] = {}
+        for tp in wanted:
+            state, start = self._state(tp), self._next.get(tp)
+            if start is not None and state and state.has_valid_position and state.position > start:
+                end = self._next[tp] = state.position
+                records = fetched.get(tp, ())
+                batches[tp] = [*split(tp, start, end, records, app.consumer_generation_id)]
+        return batches
+
+    def _state(self, tp: TP) -> Any:
+        subscription = self.kafka._subscription
+        return subscription._assigned_state(tp) if subscription.is_assigned(tp) else None
+
+    async def _wait_for_agent(self) -> None:
+        """Fetch no further ahead than one round. Faust's back-pressure sleeps for a second."""
+        app = self._owner
+        if app.outbox.sent - app.outbox.acked > _MAX_UNACKED:
+            await app.outbox.flush()
+        while app.ready and (behind := self._unhandled()):
+            app.handled.clear()
+            try:
+                async with asyncio.timeout(2):
+                    await app.handled.wait()
+            except TimeoutError:  # Faust drops messages around a rebalance: fetch them again
+                for tp in behind if app.ready and behind == self._unhandled() else ():
+                    self.read_from(tp, behind[tp])
+
+    def _unhandled(self) -> dict[TP, int]:
+        topic = self._owner.input_topic
+        handled = {TP(topic, p): each.offset for p, each in self._owner.progress.items()}
+        return {tp: offset for tp, offset in handled.items() if offset != self._next[tp]}
+
+    def _to_message(self, tp: TP, record: Any) -> Any:
+        return record  # already a Batch
+
+    async def log_ends(self) -> dict[int, tuple[int, bool]]:
+        """By input partition: where it can be read up to, and whether a transaction is open."""
+        ends = await self.kafka.end_offsets(self._inputs())
+        states = {tp: self._state(tp) for tp in ends}
+        return {
+            tp.partition: (ends[tp], (state.highwater or 0) > ends[tp])
+            for tp, state in states.items()
+            if state
+        }
+
+    async def refresh_metadata(self) -> bool:
+        return await self.kafka._client.force_metadata_update()
+
+    def partition_count(self, topic: str) -> int:
+        return len(self.kafka.partitions_for_topic(topic) or ())
+
+    async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
+        """Faust calls this on its commit timer, before a rebalance and on stopping."""
+        return await self._owner.checkpoint()
+
+    async def commit_offsets(self, offsets: Mapping[TP, int]) -> bool:
+        """False if the partitions are no longer ours, which Faust would take for a crash."""
+        if self.kafka._coordinator.generation != self.app.consumer_generation_id:
+            return False
+        try:
+            await self.kafka.commit({TopicPartition(*tp): at for tp, at in offsets.items()})
+        except (CommitFailedError, IllegalStateError):
+            return False
+        except KafkaError as error:
+            if not error.retriable:
+                raise
+            return False
+        return True
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's checks only log, and go by acknowledgements. `Watchdog` does their job."""
+
+
+class Transport(driver.Transport):
+    Consumer = Consumer
+    Producer = Producer

@@ -1,0 +1,103 @@
+"""Sending, in order, such that a failure is never missed.
+
+Faust's own `send` only logs a record that Kafka refuses, and never resolves one that is too large
+or has no topic, so that the app neither goes on nor exits.
+"""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportPrivateUsage=false
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from aiokafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
+from faust.transport.drivers import aiokafka as driver
+
+from ...schemas.errors import LoopwardenError
+from .pacing import Pacer
+
+
+class Producer(driver.Producer):
+    def _settings_extra(self) -> Mapping[str, Any]:
+        # Outside exactly-once mode, Faust's retries could repeat or reorder records.
+        return {"acks": "all", "enable_idempotence": True}
+
+    def _new_producer(self, transactional_id: str | None = None) -> Any:
+        producer: Any = super()._new_producer(transactional_id)
+        # aiokafka fails a batch whose partition is leaderless just after a long outage.
+        producer._message_accumulator._batch_ttl = float("inf")
+        return producer
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._queued: deque[tuple[str, bytes | None, bytes | None, int | None]] = deque()
+        self._unacked: deque[tuple[str, asyncio.Future[Any]]] = deque()
+        self._more_queued, self._more_unacked = asyncio.Event(), asyncio.Event()
+        self._waiters: dict[int, asyncio.Future[None]] = {}
+        self._listeners: dict[str, Callable[[int, int], None]] = {}
+        self.sent = self.acked = 0
+
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
+    ) -> None:
+        """Queue a record. Without `partition`, murmur2 of the key picks one."""
+        self._queued.append((topic, key, value, partition))
+        self.sent += 1
+        self._more_queued.set()
+
+    async def flush(self) -> None:
+        """Wait until Kafka has acknowledged everything that was sent before this call."""
+        if self.acked < self.sent:
+            await asyncio.shield(self._waiters.setdefault(self.sent, asyncio.Future()))
+
+    def on_ack(self, topic: str, listener: Callable[[int, int], None]) -> None:
+        """Call `listener(partition, offset)` for each record of `topic`, in the order sent."""
+        self._listeners[topic] = listener
+
+    @property
+    def waiting_for(self) -> str | None:
+        """The topic of the oldest record that Kafka has not acknowledged."""
+        oldest = self._unacked or self._queued
+        return oldest[0][0] if oldest else None
+
+    async def hand_over(self, producer: Producer) -> None:
+        """Pass queued records to the producer, for ever."""
+        pacer = Pacer()
+        while await self._more_queued.wait():
+            while self._queued:
+                topic, key, value, partition = self._queued[0]
+                try:
+                    ack = await producer._ensure_producer().send(topic, value, key, partition)
+                except (KafkaTimeoutError, UnknownTopicOrPartitionError):
+                    continue  # Kafka is away; if it is not, the watchdog names this topic
+                except KafkaError as error:
+                    raise _refused(topic, error) from error
+                self._queued.popleft()
+                self._unacked.append((topic, ack))
+                self._more_unacked.set()
+                await pacer.breathe()
+            self._more_queued.clear()
+
+    async def collect_acks(self) -> None:
+        """Count acknowledgements, for ever. Raises at the first refusal, and counts no more."""
+        while await self._more_unacked.wait():
+            while self._unacked:
+                topic, ack = self._unacked[0]
+                try:
+                    written = await ack
+                except KafkaError as error:
+                    raise _refused(topic, error) from error
+                if listener := self._listeners.get(topic):
+                    listener(written.partition, written.offset)
+                self._unacked.popleft()
+                self.acked += 1
+                if waiter := self._waiters.pop(self.acked, None):
+                    waiter.set_result(None)
+            self._more_unacked.clear()
+
+
+def _refused(topic: str, error: Exception) -> LoopwardenError:
+    return LoopwardenError(f"Kafka refused a record for the topic {topic}: {error}")

@@ -1,0 +1,199 @@
+"""The dashboard's HTTP server: a static page, the JSON that it draws, and its three actions."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from importlib.resources import files
+from pathlib import PurePath
+from secrets import token_hex
+from typing import Any, TypeVar
+
+import msgspec
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from msgspec import Struct
+
+from ...client.connection import Connection
+from ...client.kafka import publish
+from ...schemas.errors import LoopwardenError
+from ...schemas.events import Note, Pardon, SessionId, Stop
+from ..faust_adapter import App
+from ..web import guard
+from . import timeline, views
+from .enforcement import switch
+from .engine import Engine
+from .health import Health
+from .model import Fleet
+
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_KAFKA_SECONDS = 7.0  # a little less than the page waits
+
+
+class _SessionAction(Struct):
+    session_id: SessionId
+    reason: Note | None = None
+
+
+class _Switch(Struct):
+    paused: bool
+
+
+Body = TypeVar("Body", _SessionAction, _Switch)
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
+
+
+class Dashboard:
+    """It answers from the start, to say what the fleet app is waiting for."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._log = timeline.Log(connection)
+        self._running: tuple[App, Engine] | None = None
+        self._health: Health | None = None
+
+    async def follow(self, app: App, engine: Engine) -> None:
+        """Show this app from now on."""
+        self._running = app, engine
+        self._health = Health(self._connection, lambda: engine.fleet.progress)
+        await self._health.run()
+
+    def site(self, token: str | None) -> web.Application:
+        static = files("loopwarden.streams.fleet").joinpath("static").iterdir()
+        pages = {f"/static/{file.name}": _page(file.name, file.read_bytes()) for file in static}
+        pages["/"] = pages.pop("/static/index.html")
+        public = pages | {"/healthz": _alive, "/readyz": self._ready}
+        site = web.Application(middlewares=[_answering, guard(token, public)])
+        site.add_routes(
+            [
+                *(web.get(path, handler) for path, handler in public.items()),
+                web.get("/api/overview", self._overview),
+                web.get("/api/minutes", self._minutes),
+                web.get("/api/search", self._search),
+                web.get("/api/session", self._session),
+                web.post("/api/pardon", self._pardon),
+                web.post("/api/stop", self._stop),
+                web.post("/api/enforcement", self._enforcement),
+            ]
+        )
+        return site
+
+    def _fleet(self) -> Fleet:
+        """Raises while the figures would be wrong or out of date."""
+        away = _Refusal(503, f"Kafka at {self._connection.broker} is not answering.")
+        if self._running is None:
+            raise away
+        app, engine = self._running
+        if app.watchdog.kafka_away or (self._health and self._health.kafka_away):
+            raise away
+        if app.ready and not engine.active:
+            raise _Refusal(503, "Another fleet app is at work; this one is standing by.")
+        if not (app.ready and engine.caught_up):
+            raise _Refusal(503, "The fleet app is reading its state from Kafka.")
+        return engine.fleet
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        self._fleet()
+        return _json({"ready": True})
+
+    async def _overview(self, request: web.Request) -> web.Response:
+        spans = {str(span): span for span in views.SPANS}
+        if (span := spans.get(request.query.get("span", "300"))) is None:
+            raise _Refusal(400, f"`span` must be one of {', '.join(spans)}")
+        about = {"prefix": self._connection.prefix, "health": self._health and self._health.view}
+        return _json(views.overview(self._fleet(), time.time(), span) | about)
+
+    async def _minutes(self, _: web.Request) -> web.Response:
+        return _json(views.minutes(self._fleet()))
+
+    async def _search(self, request: web.Request) -> web.Response:
+        return _json(views.search(self._fleet(), request.query.get("q", "")))
+
+    async def _session(self, request: web.Request) -> web.Response:
+        roster = self._fleet().roster
+        if (row := roster.rows.get(request.query.get("id", ""))) is None:
+            raise _Refusal(404, "No such session has been seen, or it is too long ago.")
+        async with asyncio.timeout(_KAFKA_SECONDS):
+            events = await self._log.events(row.partition, row.offsets)
+        return _json(
+            {
+                "session": views.summary(row),
+                "children": len(roster.children.get(row.session_id, ())),
+                "steps": timeline.steps(row, events),
+                "earlier": max(row.events - len(events), 0),
+            }
+        )
+
+    async def _pardon(self, request: web.Request) -> web.Response:
+        return await _sent(publish(self._connection, [Pardon(**await _order(request))]))
+
+    async def _stop(self, request: web.Request) -> web.Response:
+        return await _sent(publish(self._connection, [Stop(**await _order(request))]))
+
+    async def _enforcement(self, request: web.Request) -> web.Response:
+        return await _sent(switch(self._connection, (await _body(request, _Switch)).paused))
+
+
+async def _sent(sending: Awaitable[None]) -> web.Response:
+    await asyncio.wait_for(sending, _KAFKA_SECONDS)
+    return _json({"sent": True})
+
+
+@web.middleware
+async def _answering(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Every error is JSON with an `error` fit to show."""
+    try:
+        response = await handler(request)
+    except _Refusal as refusal:
+        response = _json({"error": refusal.message}, refusal.status)
+    except (LoopwardenError, TimeoutError) as error:
+        response = _json({"error": str(error) or "Kafka is not answering."}, 503)
+    except web.HTTPClientError as error:
+        response = _json({"error": (error.text or error.reason).strip()}, error.status)
+        response.headers.update({k: v for k, v in error.headers.items() if k != "Content-Type"})
+    response.headers.update(_HEADERS)
+    return response
+
+
+async def _order(request: web.Request) -> dict[str, Any]:
+    return msgspec.structs.asdict(await _body(request, _SessionAction)) | {"id": token_hex(16)}
+
+
+async def _body(request: web.Request, kind: type[Body]) -> Body:
+    if request.content_type != "application/json":  # which no form on another site can send
+        raise _Refusal(415, "the body must have Content-Type application/json")
+    try:
+        return msgspec.json.decode(await request.read(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _Refusal(400, f"the body is not valid: {error}") from None
+
+
+async def _alive(_: web.Request) -> web.Response:
+    return _json({"alive": True})
+
+
+def _page(name: str, content: bytes) -> Handler:
+    async def serve(_: web.Request) -> web.Response:
+        kind = _TYPES.get(PurePath(name).suffix)
+        return web.Response(body=content, content_type=kind, charset="utf-8")
+
+    return serve
+
+
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")

@@ -1,0 +1,35 @@
+"""The operator's switch. It is an event in the log, so it needs no fleet app, and replay agrees."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+from ...client.connection import Connection
+from ...client.kafka import consumer, partitions_of, publish
+from ...detectors.session import unpack
+from ...schemas.events import WHOLE_FLEET, Hold
+from .reports import Progress, Report
+
+_LOOK_BACK = 200  # reports; most of them say how far a partition has got
+
+
+async def switch(connection: Connection, paused: bool, seconds: float | None = None) -> None:
+    """Pause enforcement, or resume it. It creates no topic: a mistyped prefix must not pass."""
+    async with consumer(connection) as kafka:
+        await partitions_of(kafka, connection.topics.events)
+    hold = Hold(session_id=WHOLE_FLEET, kind="pause", active=paused, seconds=seconds)
+    await publish(connection, [hold])
+
+
+async def paused_until(connection: Connection) -> float | None:
+    """What the workers last reported: 0 if not paused, None if they have reported nothing."""
+    latest: Progress | None = None
+    async with consumer(connection) as kafka:
+        totals = (await partitions_of(kafka, connection.topics.totals))[0]
+        end = (await kafka.end_offsets([totals]))[totals]
+        kafka.seek(totals, max((await kafka.beginning_offsets([totals]))[totals], end - _LOOK_BACK))
+        while await kafka.position(totals) < end:
+            for record in (await kafka.getmany(timeout_ms=1000)).get(totals, ()):
+                progress = unpack(record.value or b"", Report).progress
+                if progress.offset >= 0 and (latest is None or progress.at >= latest.at):
+                    latest = progress
+    return None if latest is None else latest.paused_until

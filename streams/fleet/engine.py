@@ -1,0 +1,134 @@
+"""Joins the model to Kafka: what is read, what is written, and what outlives a restart."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from ...detectors.session import unpack
+from ...schemas.errors import LoopwardenError
+from ...schemas.events import WHOLE_FLEET
+from ...schemas.topics import Topics
+from ...schemas.wire import encode
+from .. import faust_adapter
+from ..faust_adapter import Batch, Outbox, Pacer, RowTable
+from .incidents import Incidents
+from .model import Fleet, Limits
+from .reports import Minute, Progress, Report, Row
+from .totals import KEEP_SECONDS
+
+log = logging.getLogger(__name__)
+
+_INCIDENTS = "incidents"
+_FRESH_SECONDS = 2.0
+_SWEEP_SECONDS = 60.0
+
+
+class Stored(Struct, array_like=True):
+    """A row of the table: one of these things, from one events partition."""
+
+    version: Literal[1]
+    partition: int
+    progress: Progress | None = None
+    minute: Minute | None = None
+    row: Row | None = None
+
+
+class Engine:
+    def __init__(
+        self, limits: Limits, topics: Topics, partitions: int, table: RowTable, outbox: Outbox
+    ) -> None:
+        self._limits, self._topics, self._partitions = limits, topics, partitions
+        self._table, self._outbox = table, outbox
+        self.fleet = Fleet(limits, partitions)
+        self.active = self.caught_up = False
+        self._changed: dict[str, Stored] = {}
+        self._offset, self._at = -1, 0.0  # of the last report
+        self._swept_at = 0.0
+
+    def fold(self, batch: Batch) -> None:
+        for record in batch.records:
+            try:
+                report = unpack(record.value or b"", Report)
+            except LoopwardenError as error:
+                log.error("Skipped a report", extra={"offset": record.offset, "cause": str(error)})
+                continue
+            partition = report.progress.partition
+            minutes, rows = self.fleet.fold(report)
+            progress = self.fleet.progress[partition]
+            self._changed[f"progress/{partition}"] = Stored(1, partition, progress)
+            for minute in minutes:
+                self._changed[_minute(minute.start, partition)] = Stored(1, partition, None, minute)
+            for row in rows:
+                self._changed[_session(row.session_id)] = Stored(1, partition, row=row)
+        last = batch.records[-1]
+        self._offset, self._at = max(self._offset, last.offset), last.timestamp / 1000
+
+    def is_fresh(self, now: float) -> bool:
+        return now - self._at < _FRESH_SECONDS
+
+    async def step(self, now: float) -> None:
+        """Holds go out at once. A decision is saved first, so that it keeps its id if we crash."""
+        for partition, event in self.fleet.step(now):
+            self._outbox.send(
+                self._topics.events, event.session_id.encode(), encode(event), partition
+            )
+        incidents = self.fleet.incidents
+        if decisions := [*incidents.outbox]:
+            await self._table.save([*self._incidents_if_changed()])
+            for decision in decisions:
+                self._outbox.send(self._topics.control, WHOLE_FLEET.encode(), encode(decision))
+                log.warning("Told the fleet", extra={"reason": decision.reason})
+            await self._outbox.flush()
+            del incidents.outbox[: len(decisions)]
+
+    def restore(self, partitions: list[int]) -> None:
+        saved = self._table.row(0, _INCIDENTS)
+        self.fleet = Fleet(self._limits, self._partitions, saved and unpack(saved.value, Incidents))
+        self.active, self.caught_up = bool(partitions), False
+        self._changed, self._offset, self._at = {}, -1, 0.0
+        for row in self._table.rows(0):
+            self._offset = max(self._offset, row.offset)
+            if row.name != _INCIDENTS:
+                self.fleet.fold(_as_report(unpack(row.value, Stored)))
+
+    async def save(self) -> None:
+        changed, self._changed = self._changed, {}
+        offset, pacer = self._offset, Pacer()
+        rows = [*self._incidents_if_changed()]
+        for name, stored in changed.items():
+            expires = stored.minute.start + 60 + KEEP_SECONDS if stored.minute else None
+            rows.append(self._table.put(0, name, offset, msgspec.msgpack.encode(stored), expires))
+            await pacer.breathe()
+        await self._table.save(rows)
+
+    async def committed(self, clocks: Mapping[int, float]) -> None:
+        now = time.time()
+        if not self.caught_up or now - self._swept_at < _SWEEP_SECONDS:
+            return
+        self._swept_at = now
+        closed = [row.name for row in self._table.expired(0, now)]
+        for name in (*closed, *map(_session, self.fleet.expire(now))):
+            self._changed.pop(name, None)
+            self._table.drop(0, name)
+
+    def _incidents_if_changed(self) -> Iterator[faust_adapter.Row]:
+        value, saved = msgspec.msgpack.encode(self.fleet.incidents), self._table.row(0, _INCIDENTS)
+        if saved is None or saved.value != value:
+            yield self._table.put(0, _INCIDENTS, self._offset, value)
+
+
+def _as_report(stored: Stored) -> Report:
+    minutes, rows = [stored.minute] if stored.minute else [], [stored.row] if stored.row else []
+    return Report(1, stored.progress or Progress(stored.partition), minutes, rows)
+
+
+def _minute(start: int, partition: int) -> str:
+    return f"minute/{start}/{partition}"
+
+
+def _session(session_id: str) -> str:
+    return f"session/{session_id}"

@@ -1,0 +1,57 @@
+"""What the fleet app has announced. It is saved before it is published, so none comes twice."""
+
+from typing import Literal
+
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
+
+from ...schemas.decisions import Action, Decision, Evidence
+from ...schemas.events import WHOLE_FLEET
+
+LEASE_SECONDS = 30.0  # a hold lapses after this long, so a dead fleet app holds nothing back
+RENEW_SECONDS = 10.0
+
+
+class Outage(Struct, array_like=True):
+    since: float
+    signature: str
+    error: str  # as one session met it
+
+
+class Incidents(Struct, array_like=True):
+    version: Literal[1] = 1
+    outages: dict[str, Outage] = {}  # by tool
+    recovered: dict[str, float] = {}  # when each tool's last outage ended
+    capped_since: float | None = None
+    outbox: list[Decision] = []  # not yet known to be on the control topic
+
+    def announce(
+        self,
+        action: Action,
+        strategy: str,
+        reason: str,
+        advice: str,
+        *,
+        since: float,
+        now: float,
+        settings: object,
+        tool: str | None = None,
+    ) -> None:
+        """Queue a fleet decision. Its id depends only on the incident and the action."""
+        decision = Decision(
+            v=1,
+            id=xxh3_128_hexdigest(repr((strategy, tool, since, action)).encode()),
+            scope="fleet",
+            session_id=WHOLE_FLEET,
+            agent=None,
+            seq=0,
+            action=action,
+            strategy=strategy,
+            confidence=1.0,
+            reason=reason,
+            advice=advice,
+            evidence=Evidence(seqs=(), tool=tool),
+            policy=xxh3_128_hexdigest(repr(settings).encode())[:12],
+            ts=now,
+        )
+        self.outbox.append(decision)

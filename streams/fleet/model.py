@@ -1,0 +1,76 @@
+"""The fleet as the workers' reports show it. No I/O and no clock: `step` is given the time."""
+
+from dataclasses import dataclass
+
+from ...schemas.events import Event
+from .cap import Cap
+from .families import Families
+from .incidents import Incidents
+from .outages import Outages
+from .reports import Minute, Progress, Report, Row
+from .roster import Roster
+from .totals import Totals
+
+FAMILY_SECONDS = 0.5
+
+# An event for the log, with its partition unless its session id is to choose that.
+Order = tuple[int | None, Event]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """When the fleet app steps in. Zero switches a rule off."""
+
+    outage_sessions: int = 50
+    outage_seconds: float = 60.0
+    max_stops_per_minute: int = 0
+
+
+class Fleet:
+    def __init__(self, limits: Limits, partitions: int, incidents: Incidents | None = None) -> None:
+        self.incidents = incidents or Incidents()
+        self.progress = {partition: Progress(partition) for partition in range(partitions)}
+        self.totals = Totals()
+        self.roster = Roster()
+        self.families = Families(self.roster)
+        self.outages = Outages(
+            self.incidents, self.totals, limits.outage_sessions, limits.outage_seconds
+        )
+        self.cap = Cap(self.incidents, self.roster, limits.max_stops_per_minute)
+        self._families_at = 0.0
+
+    def fold(self, report: Report) -> tuple[list[Minute], list[Row]]:
+        """Take in a report, and return what was news."""
+        partition = report.progress.partition
+        if report.progress.offset >= self.progress.get(partition, report.progress).offset:
+            self.progress[partition] = report.progress
+        minutes = [minute for minute in report.minutes if self.totals.fold(partition, minute)]
+        rows = [row for row in report.rows if self.roster.fold(row)]
+        for row in rows:
+            self.families.touch(row)
+            self.cap.touch(row)
+        for attempt in report.attempts:
+            self.outages.fold(attempt)
+        return minutes, rows
+
+    def step(self, now: float) -> list[Order]:
+        """What to write to the events log now. Decisions are left in `incidents.outbox`."""
+        orders: list[Order] = [
+            (partition, hold) for hold in self.outages.step(now) for partition in self.progress
+        ]
+        orders += self.cap.step(now, self.progress)
+        if now - self._families_at >= FAMILY_SECONDS:
+            self._families_at = now
+            orders += [(None, event) for event in self.families.step(self.paused(now))]
+        return orders
+
+    def expire(self, now: float) -> list[str]:
+        """Forget what is too old to show, and return the ids of the sessions among it."""
+        self.totals.expire(now)
+        gone = self.roster.expire(now)
+        for session_id in gone:
+            self.families.forget(session_id)
+        return gone
+
+    def paused(self, now: float) -> bool:
+        return any(progress.paused_until > now for progress in self.progress.values())

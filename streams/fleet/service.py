@@ -1,0 +1,64 @@
+"""Starts a fleet app: its dashboard, then Kafka and the topics, then the app and its alerts."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack
+from typing import Any, NamedTuple
+
+from ...client.connection import Connection
+from ...client.topics import Layout, ensure_topics
+from ..faust_adapter import App, Settings, reach
+from ..web import serving
+from .alerts import Alerter, Destination
+from .app import create_app
+from .dashboard import Dashboard
+from .model import Limits
+
+log = logging.getLogger(__name__)
+
+
+class Listener(NamedTuple):
+    host: str
+    port: int
+    token: str | None
+
+
+async def run_fleet(
+    connection: Connection,
+    layout: Layout,
+    settings: Settings,
+    limits: Limits,
+    destinations: Sequence[Destination] = (),
+    listener: Listener | None = None,
+) -> None:
+    """Work until cancelled. The dashboard is served only if there is a `listener`."""
+    dashboard = Dashboard(connection)
+    async with AsyncExitStack() as cleanup:
+        if listener:
+            host, port, token = listener
+            await cleanup.enter_async_context(serving(dashboard.site(token), host, port))
+            log.info("Serving the dashboard", extra={"url": f"http://{host}:{port}/"})
+        await reach(connection)
+        partitions = await ensure_topics(connection, layout)
+        alerters = [Alerter(connection, destination) for destination in destinations]
+        for alerter in alerters:
+            await alerter.enrol()
+        app, engine = create_app(connection, limits, partitions, settings)
+        chores = [
+            alerter.run(lambda: engine.active, lambda: engine.fleet.incidents.outages)
+            for alerter in alerters
+        ]
+        if listener:
+            chores.append(dashboard.follow(app, engine))
+        for chore in chores:
+            cleanup.callback(asyncio.create_task(_beside(app, chore)).cancel)
+        await app.run()
+
+
+async def _beside(app: App, chore: Coroutine[Any, Any, None]) -> None:
+    """Alerts that have silently ceased would be worse than a restart."""
+    try:
+        await chore
+    except Exception as error:
+        app.fail(error)

@@ -1,0 +1,84 @@
+// Draws the drawer from one answer of /api/session.
+
+import {
+  $, banner, clock, count, duration, h, money, pill, plural, ruleName, sessionLink, show, stateName,
+} from "./dom.js";
+
+const KILLS = {
+  confirmed: "The orchestrator confirmed the kill.",
+  waiting: "The orchestrator has not confirmed the kill.",
+  ignored: "It has gone on calling since: nothing is enforcing the stop.",
+  ended: "It has ended since, but not as a confirmed kill.",
+};
+const EVENTS = {
+  user_turn: "A person spoke", session_start: "Session started", checkpoint: "Checkpoint",
+  resume: "Resumed", pardon: "Pardoned", session_end: "Session ended", stop: "Stop requested",
+};
+
+const opened = new Set(); // offsets of the steps that are shown in full
+
+export function clearSession(id, message) {
+  opened.clear();
+  $("session-name").textContent = id;
+  $("pardon").disabled = $("stop").disabled = true;
+  show($("session-facts"));
+  show($("timeline"), h("p.empty", message));
+}
+
+export function drawSession({ session, children, steps, earlier }) {
+  const running = ["running", "warn"].includes(session.state);
+  $("stop").disabled = !running;
+  $("pardon").disabled = !running && !["stop", "escalate"].includes(session.state);
+  show($("session-facts"), facts(session, children), session.reason && explanation(session));
+
+  const timeline = $("timeline");
+  const following = timeline.scrollHeight - timeline.scrollTop - timeline.clientHeight < 40;
+  const note = earlier ? h("p.dim", `${plural(earlier, "earlier event")} not shown`) : null;
+  show(timeline, note, steps.map((step) => (step.action ? decision(step) : event(step))));
+  if (following) timeline.scrollTop = timeline.scrollHeight;
+}
+
+function facts(session, children) {
+  const texts = [
+    session.agent,
+    plural(session.calls, "call"),
+    session.errors && plural(session.errors, "error"),
+    session.cost_usd && money(session.cost_usd),
+    session.tokens && plural(session.tokens, "token"),
+    `ran ${duration(session.last_at - session.first_at)}`,
+    children && `parent of ${count(children)}`,
+  ];
+  return h(
+    "div.facts",
+    pill(session.state),
+    texts.filter(Boolean).map((text) => h("span", text)),
+    session.parent && h("span", "child of ", sessionLink(session.parent, h("a", session.parent))),
+  );
+}
+
+function explanation({ state, strategy, reason, kill }) {
+  const tone = kill ? "stop" : state;
+  return banner(tone, ruleName(strategy), h("div", reason), KILLS[kill] && h("p", KILLS[kill]));
+}
+
+function decision({ action, shadow, reason }) {
+  const title = stateName(action) + (shadow ? " (shadow)" : "");
+  return banner(shadow ? "ended" : action, title, reason);
+}
+
+function event(step) {
+  const marks = [step.evidence && "evidence", step.times > 1 && "repeat", opened.has(step.offset) && "open"];
+  const element = h(
+    ["div.step", ...marks.filter(Boolean)].join("."),
+    h("span.dim", `${step.seq}`),
+    h("code", h("b", step.tool ?? EVENTS[step.type] ?? step.type), " ", step.text),
+    h("span.dim", step.times > 1 && pill("warn", `same call ×${step.times}`), h("time", clock(step.at))),
+    step.result !== null && h(`code.result.${step.failed ? "bad" : ""}`, `→ ${step.result}`),
+  );
+  element.addEventListener("click", () => {
+    if (!getSelection().isCollapsed) return;
+    if (element.classList.toggle("open")) opened.add(step.offset);
+    else opened.delete(step.offset);
+  });
+  return element;
+}

@@ -1,0 +1,91 @@
+"""`POST /v1/events`: one event, an array of them, or JSON Lines. All are taken, or none."""
+
+import io
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from aiohttp import web
+
+from ...detectors import contracts
+from ...schemas.errors import InvalidEvent
+from ...schemas.events import Family, Hold, SessionEnd, SessionStart, Tick
+from ...schemas.wire import MAX_EVENT_BYTES, event_from
+from .board import Board
+from .bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from .publisher import Entry, Publisher
+
+MAX_EVENTS = 100_000  # in one request
+_MAX_LISTED = 1000
+
+
+@dataclass
+class Events:
+    publisher: Publisher
+    board: Board
+
+    async def post(self, request: web.Request) -> web.Response:
+        body = await read_body(request)
+        entries, ended = await without_stalling(body, lambda: self._read(body))
+        await self.publisher.publish(entries, KAFKA_PATIENCE)
+        for session_id in ended:
+            self.board.forget(session_id)
+        return json_response({"accepted": len(entries)})
+
+    def _read(self, body: bytes) -> tuple[list[Entry], list[str]]:
+        """What to publish, and the sessions that have ended."""
+        entries, ended, invalid = list[Entry](), list[str](), list[dict[str, Any]]()
+        for index, (place, value) in enumerate(_values(body)):
+            if index == MAX_EVENTS:
+                raise Refusal(413, f"more than {MAX_EVENTS} events; send them in several requests")
+            try:
+                event = event_from(value)
+                _check(event)
+                entries.append(_within_limit(self.publisher.entry(event)))
+                ended += [event.session_id] if isinstance(event, SessionEnd) else []
+            except InvalidEvent as error:
+                invalid.append({"index": index, "error": f"{place}: {error}"})
+                if len(invalid) == _MAX_LISTED:
+                    break
+        if invalid:
+            raise Refusal(400, f"{invalid[0]['error']}; no event was taken", invalid=invalid)
+        return entries, ended
+
+
+def _values(body: bytes) -> Iterator[tuple[str, Any]]:
+    """Each value, and where it stands in the body."""
+    if not body.removeprefix(BOM_UTF8).strip():
+        raise Refusal(400, "the body is empty; expected an event, an array of them or JSON Lines")
+    try:
+        document = parse_json(body)
+    except Refusal as refusal:
+        return _lines(body, refusal)
+    if type(document) is list:
+        return ((f"event {n}", value) for n, value in enumerate(cast("list[Any]", document), 1))
+    return iter([("the event", document)])
+
+
+def _lines(body: bytes, as_a_whole: Refusal) -> Iterator[tuple[str, Any]]:
+    is_json_lines = False
+    for number, line in enumerate(io.BytesIO(body), 1):
+        if line.removeprefix(BOM_UTF8).strip():
+            try:
+                yield f"line {number}", parse_json(line)
+            except Refusal:
+                bad_line = Refusal(400, f"line {number}: not valid JSON; no event was taken")
+                raise (bad_line if is_json_lines else as_a_whole) from None
+            is_json_lines = True
+
+
+def _check(event: object) -> None:
+    if isinstance(event, Tick | Family | Hold):
+        raise InvalidEvent(f"only Loopwarden itself sends a `{event.__struct_config__.tag}`")
+    if isinstance(event, SessionStart) and event.contract:
+        contracts.check(event.contract)
+
+
+def _within_limit(entry: Entry) -> Entry:
+    if len(entry[1]) > MAX_EVENT_BYTES:
+        raise InvalidEvent(f"the event is {len(entry[1])} bytes; the limit is {MAX_EVENT_BYTES}")
+    return entry

@@ -1,0 +1,158 @@
+"""`POST /v1/hooks/{cli}`: reports what the CLI did, and answers from the board.
+
+No answer waits for a worker. What a call causes is told at a later hook, once the model has had
+its turn. When Kafka is away the call goes unreported and the agent carries on.
+"""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from ....client.kafka import KafkaUnavailable
+from ....schemas.decisions import Decision
+from ....schemas.errors import InvalidEvent
+from ....schemas.wire import event_from
+from ..board import Board, Standing
+from ..bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from ..publisher import Entry, Publisher
+from . import DIALECTS
+from .dialect import Answer, Call, Dialect, Moment, Payload, context
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 0.02  # for Kafka; an event that takes longer is still sent
+_REMEMBERED = 50_000  # calls
+_DENIED = "Denied by Loopwarden"
+
+Fields = dict[str, Any]
+
+
+class Hooks:
+    def __init__(self, publisher: Publisher, board: Board) -> None:
+        self._publisher, self._board = publisher, board
+        self._reported = OrderedDict[tuple[str, str], None]()
+        self._deliveries = set[asyncio.Task[None]]()
+
+    async def post(self, request: web.Request) -> web.Response:
+        dialect = DIALECTS.get(name := request.match_info["cli"])
+        if dialect is None:
+            raise Refusal(404, f"no hooks for {name!r:.80}; expected one of {', '.join(DIALECTS)}")
+        body = await read_body(request)
+        payload = await without_stalling(body, lambda: _payload(body))
+        moment = dialect.moments.get(payload.hook_event_name)
+        if moment is None:
+            return json_response({})
+        stop = self._stop(payload)
+        events = self._events(dialect, moment, payload, stop)
+        common = _identity(payload) | {"agent": request.query.get("agent") or dialect.name}
+        await self._report(await without_stalling(body, lambda: self._entries(events, common)))
+        if moment == "prompt":
+            self._board.person_spoke(common["session_id"])
+        elif moment == "end":
+            self._board.forget(common["session_id"])
+        else:
+            return json_response(self._answer(dialect, moment, payload, stop))
+        return json_response({})
+
+    def _standing(self, payload: Payload) -> Standing | None:
+        return self._board.visit(_identity(payload)["session_id"])
+
+    def _stop(self, payload: Payload) -> Decision | None:
+        """The session's own, or that of the session whose subagent it is."""
+        standings = self._standing(payload), self._board.visit(payload.session_id)
+        return next((each.explained for each in standings if each and each.decision.halts), None)
+
+    def _events(
+        self, dialect: Dialect, moment: Moment, payload: Payload, stop: Decision | None
+    ) -> list[Fields]:
+        match moment:
+            case "prompt":
+                return [{"type": "user_turn"}]
+            case "end":
+                killed = stop is not None and stop.is_kill
+                return [{"type": "session_end", "outcome": "stopped" if killed else None}]
+            case "before_call":  # a denied call gets no later hook, and a denied loop must count
+                return [self._call(payload, payload, _DENIED, True)] if stop else []
+            case "after_call":
+                return [self._call(payload, payload, *dialect.result(payload))]
+            case "after_batch":
+                return [
+                    self._call(payload, call, call.tool_response, None)
+                    for call in payload.tool_calls
+                    if call.tool_use_id
+                    and (payload.session_id, call.tool_use_id) not in self._reported
+                ]
+
+    def _call(self, payload: Payload, call: Call, output: Any, failed: bool | None) -> Fields:
+        if call.tool_use_id:
+            self._reported[payload.session_id[:512], call.tool_use_id[:512]] = None
+            if len(self._reported) > _REMEMBERED:
+                self._reported.popitem(last=False)
+        return {
+            "id": call.tool_use_id or None,
+            "tool": call.tool_name,
+            "args": _without_description(call.tool_input),
+            "output": output,
+            "status": {True: "error", False: "ok", None: None}[failed],
+        }
+
+    def _entries(self, events: list[Fields], common: Fields) -> list[Entry]:
+        common = common | {"ts": time.time()}
+        try:
+            return [self._publisher.entry(event_from(common | fields)) for fields in events]
+        except InvalidEvent as error:
+            raise Refusal(400, f"the hook's payload makes no valid event: {error}") from None
+
+    async def _report(self, entries: list[Entry]) -> None:
+        if entries:
+            delivery = asyncio.create_task(self._deliver(entries))
+            self._deliveries.add(delivery)
+            delivery.add_done_callback(self._deliveries.discard)
+            await asyncio.wait([delivery], timeout=_WAIT_SECONDS)
+
+    async def _deliver(self, entries: list[Entry]) -> None:
+        try:
+            await self._publisher.publish(entries, KAFKA_PATIENCE)
+        except (KafkaUnavailable, Refusal) as error:
+            log.warning("A hook's event may be lost", extra={"why": str(error)})
+
+    def _answer(
+        self, dialect: Dialect, moment: Moment, payload: Payload, stop: Decision | None
+    ) -> Answer:
+        """`{}` if all is well: an explicit "allow" would skip the CLI's own permission prompt."""
+        hook = payload.hook_event_name
+        if stop and (answer := dialect.halt(hook, stop)):
+            return answer
+        standing = self._standing(payload)
+        if standing and not standing.told and moment in dialect.heard_at:
+            standing.told = True
+            return context(hook, standing.decision)
+        return {}
+
+
+def _payload(body: bytes) -> Payload:
+    try:
+        return msgspec.convert(parse_json(body), Payload)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, f"not a hook's payload: {error!s:.300}") from None
+
+
+def _identity(payload: Payload) -> Fields:
+    """A subagent has calls and loops of its own, so it is a session of its own."""
+    if not payload.agent_id:
+        return {"session_id": payload.session_id}
+    own = f"{payload.session_id}/{payload.agent_id}"
+    return {"session_id": own, "parent_session_id": payload.session_id}
+
+
+def _without_description(args: Any) -> Any:
+    """The model describes a shell command in new words each time."""
+    named: Fields = args
+    if type(args) is dict and "command" in named:
+        return {name: value for name, value in named.items() if name != "description"}
+    return named

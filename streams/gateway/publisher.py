@@ -1,0 +1,111 @@
+"""The gateway's way into the events topic. It knows at any moment whether Kafka is there."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+
+from ...client.connection import Connection
+from ...client.kafka import KafkaUnavailable, producer, wait_for_kafka
+from ...client.scrub import Scrubber
+from ...client.topics import Layout, ensure_topics
+from ...schemas.events import Event
+from ...schemas.wire import encode
+from .bodies import Refusal
+
+log = logging.getLogger(__name__)
+
+_PROBE_EVERY = 1.0  # seconds
+_PROBE_PATIENCE = 5.0
+_CHUNK = 50  # events that are prepared before other requests get a turn
+_IN_FLIGHT = 5000  # events of one request
+
+Entry = tuple[bytes, bytes]  # a key and a value
+
+
+class Publisher:
+    def __init__(self, connection: Connection, layout: Layout, scrubber: Scrubber) -> None:
+        self.trouble: str | None = "not connected yet"
+        self._connection, self._layout, self._scrubber = connection, layout, scrubber
+        self._client: AIOKafkaProducer | None = None
+        self._broken = asyncio.Event()
+
+    async def run(self) -> None:
+        """Connect, and connect again, for ever. Raises only what waiting cannot cure."""
+        while True:
+            await wait_for_kafka(self._connection, None, self._report)
+            try:
+                await ensure_topics(self._connection, self._layout)
+                async with producer(self._connection) as self._client:
+                    await self._watch(self._client)
+            except (KafkaUnavailable, TimeoutError) as error:
+                self._report(str(error))
+            await asyncio.sleep(0.2)
+
+    def entry(self, event: Event) -> Entry:
+        return event.session_id.encode(), encode(self._scrubber.event(event))
+
+    async def publish(self, entries: Sequence[Entry], patience: float) -> None:
+        """Return once Kafka has every entry. Give up when it takes none for `patience` seconds."""
+        client = self._client
+        if self.trouble or client is None:
+            raise KafkaUnavailable(f"Kafka is away: {self.trouble}")
+        try:
+            for start in range(0, len(entries), _IN_FLIGHT):
+                async with asyncio.timeout(patience):
+                    await self._send(client, entries[start : start + _IN_FLIGHT])
+        except TimeoutError:
+            raise KafkaUnavailable(f"Kafka did not answer in {patience:g} s") from None
+        except MessageSizeTooLargeError:
+            raise Refusal(413, "an event is over the topic's max.message.bytes") from None
+        except KafkaError as error:
+            self._report(str(error))
+            self._broken.set()
+            raise KafkaUnavailable(f"Kafka did not take the events: {error}") from None
+
+    async def _send(self, client: AIOKafkaProducer, entries: Sequence[Entry]) -> None:
+        receipts: list[asyncio.Future[object]] = []
+        try:
+            for key, value in entries:
+                receipts.append(await client.send(self._connection.topics.events, value, key))
+                if len(receipts) % _CHUNK == 0:
+                    await asyncio.sleep(0)
+            await asyncio.gather(*receipts)
+        finally:
+            for receipt in receipts:
+                receipt.cancel()  # the record is still sent, but nobody waits to hear of it
+
+    async def _watch(self, client: AIOKafkaProducer) -> None:
+        """A producer rides out an outage by itself. Return if it has failed for good."""
+        self._broken.clear()
+        await client.partitions_for(self._connection.topics.events)
+        self._report(None)
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._broken.wait(), _PROBE_EVERY)
+                return
+            if not await _answers(client):
+                self._report("no broker answers")
+            elif self.trouble and not self._broken.is_set():
+                await ensure_topics(self._connection, self._layout)
+                self._report(None)
+
+    def _report(self, trouble: str | None) -> None:
+        if trouble is None:
+            log.info("Connected to Kafka", extra={"broker": self._connection.broker})
+        elif trouble != self.trouble:
+            log.warning("Kafka is away", extra={"broker": self._connection.broker, "why": trouble})
+        self.trouble = trouble
+
+
+async def _answers(client: AIOKafkaProducer) -> bool:
+    try:
+        return await asyncio.wait_for(client.client.force_metadata_update(), _PROBE_PATIENCE)
+    except TimeoutError:
+        return False

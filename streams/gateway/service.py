@@ -1,0 +1,106 @@
+"""The gateway's routes, and its life from start to end."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from ...client.connection import Connection
+from ...client.kafka import KafkaUnavailable, wait_for_kafka
+from ...client.scrub import Scrubber
+from ...client.topics import Layout
+from ...schemas.policy import Policy
+from ..web import guard, require_token, serving
+from .board import Board
+from .bodies import Refusal, json_response
+from .decisions import Decisions
+from .events import Events
+from .hooks.route import Hooks
+from .publisher import Publisher
+from .traces import Traces
+
+log = logging.getLogger(__name__)
+
+_HEAD_START = 10.0  # seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int = 4318
+    token: str | None = field(default=None, repr=False)
+    max_body_bytes: int = 64 * 2**20
+    idle_seconds: float = Policy().idle_seconds
+    scrubber: Scrubber = field(default_factory=Scrubber)
+    layout: Layout = field(default_factory=Layout)
+
+
+async def run_gateway(connection: Connection, settings: Settings) -> None:
+    """Serve until cancelled, whether or not Kafka is there."""
+    require_token(settings.host, settings.token)
+    publisher = Publisher(connection, settings.layout, settings.scrubber)
+    board = Board(settings.idle_seconds)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(publisher.run())
+            tasks.create_task(_follow(connection, publisher, board))
+            await _head_start(connection, board)
+            async with serving(_app(publisher, board, settings), settings.host, settings.port):
+                log.info("Listening", extra={"host": settings.host, "port": settings.port})
+                await asyncio.Future()
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+async def _follow(connection: Connection, publisher: Publisher, board: Board) -> None:
+    while publisher.trouble:  # it creates the topics, in the layout asked for
+        await asyncio.sleep(0.02)
+    await board.run(connection)
+
+
+async def _head_start(connection: Connection, board: Board) -> None:
+    """If Kafka is there, learn the standing stops before the first hook can ask about them."""
+    with suppress(KafkaUnavailable, TimeoutError):
+        async with asyncio.timeout(_HEAD_START):
+            await wait_for_kafka(connection, 0)
+            await board.caught_up.wait()
+
+
+def _app(publisher: Publisher, board: Board, settings: Settings) -> web.Application:
+    async def health(_: web.Request) -> web.Response:
+        if publisher.trouble:
+            raise Refusal(503, f"Kafka is away: {publisher.trouble}")
+        if not board.caught_up.is_set():
+            raise Refusal(503, "still reading the standing decisions")
+        return json_response({"status": "ok"})
+
+    app = web.Application(
+        middlewares=[guard(settings.token, {"/healthz"}), _refusals],
+        client_max_size=settings.max_body_bytes,
+        handler_args={"auto_decompress": False},
+    )
+    app.router.add_post("/v1/events", Events(publisher, board).post)
+    app.router.add_post("/v1/traces", Traces(publisher).post)
+    app.router.add_post("/v1/hooks/{cli}", Hooks(publisher, board).post)
+    app.router.add_get("/v1/decisions", Decisions(board).get, allow_head=False)
+    app.router.add_get("/healthz", health)
+    return app
+
+
+@web.middleware
+async def _refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (Refusal, KafkaUnavailable) as error:
+        refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
+        response = json_response({"error": str(refusal)} | refusal.details, refusal.status)
+        response.headers.update(refusal.headers)
+        return response
+    except web.HTTPException:
+        raise
+    except Exception:
+        log.exception("A request failed", extra={"path": request.path})
+        raise

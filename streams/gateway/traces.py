@@ -1,0 +1,84 @@
+"""`POST /v1/traces`: OTLP/HTTP. Every answer, an error too, is in the encoding of its request."""
+
+import logging
+from threading import Lock
+
+from aiohttp import web
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
+
+from ...client.kafka import KafkaUnavailable
+from ...history.readers.otlp_calls import Batch, SpanCalls
+from ...history.readers.otlp_spans import InvalidSpans, spans_from_json, spans_from_protobuf
+from .bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from .publisher import Entry, Publisher
+
+log = logging.getLogger(__name__)
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}  # invalid argument, exhausted, unavailable
+
+
+class Traces:
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._calls = SpanCalls()
+        self._lock = Lock()  # large requests are read in threads
+
+    async def post(self, request: web.Request) -> web.Response:
+        try:
+            return _answer(request, _receipt(await self._take(request)))
+        except Refusal as refusal:
+            response = _answer(
+                request, Status(code=_RPC_CODES[refusal.status], message=str(refusal))
+            )
+            response.set_status(refusal.status)
+            response.headers.update(refusal.headers)
+            return response
+
+    async def _take(self, request: web.Request) -> Batch:
+        kind = request.content_type
+        if kind not in (_PROTOBUF, _JSON):
+            raise Refusal(415, f"the Content-Type is {kind!r:.80}; expected {_PROTOBUF} or {_JSON}")
+        body = await read_body(request)
+        try:
+            batch, entries = await without_stalling(body, lambda: self._read(body, kind))
+            if entries:
+                await self._publisher.publish(entries, KAFKA_PATIENCE)
+        except InvalidSpans as error:
+            raise Refusal(400, str(error)) from None
+        except KafkaUnavailable as error:
+            raise Refusal(503, str(error)) from None
+        with self._lock:
+            self._calls.delivered(batch.calls)
+        return batch
+
+    def _read(self, body: bytes, kind: str) -> tuple[Batch, list[Entry]]:
+        if kind == _PROTOBUF:
+            spans = spans_from_protobuf(body)
+        else:
+            spans = spans_from_json(parse_json(body or b"{}"))
+        with self._lock:
+            batch = self._calls.read(spans)
+        return batch, [self._publisher.entry(call) for call in batch.calls]
+
+
+def _receipt(batch: Batch) -> ExportTraceServiceResponse:
+    """Spans that are no tool calls are of no use here, but they are not rejected."""
+    message = batch.refusals[0] if batch.refusals else batch.warning
+    if message is None:
+        return ExportTraceServiceResponse()
+    log.warning("Incomplete spans", extra={"why": message})  # few exporters show it
+    partial = ExportTracePartialSuccess(rejected_spans=len(batch.refusals), error_message=message)
+    return ExportTraceServiceResponse(partial_success=partial)
+
+
+def _answer(request: web.Request, message: Message) -> web.Response:
+    if request.content_type == _PROTOBUF:
+        return web.Response(body=message.SerializeToString(), content_type=_PROTOBUF)
+    return json_response(MessageToDict(message))

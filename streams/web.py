@@ -1,0 +1,72 @@
+"""What our HTTP servers share: listening, and who may call them."""
+
+import hmac
+from collections.abc import AsyncGenerator, Container
+from contextlib import asynccontextmanager
+from ipaddress import ip_address
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from ..schemas.errors import LoopwardenError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def require_token(host: str, token: str | None) -> None:
+    if not token and not is_loopback(host):
+        raise LoopwardenError(
+            f"--host {host} is not a loopback address, so it needs --token or LOOPWARDEN_TOKEN"
+        )
+
+
+def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
+    """Ask for the token if there is one, and keep other sites' pages out in any case."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path in open_paths:
+            return await handler(request)
+        if token and not _bears(request, token):
+            text = "this needs the header `Authorization: Bearer TOKEN`\n"
+            raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
+        if not token and not _is_local(request):
+            raise web.HTTPForbidden(text="requests from other sites are refused\n")
+        return await handler(request)
+
+    return check
+
+
+def _bears(request: web.Request, token: str) -> bool:
+    """A browser never adds this header by itself, so no other site's page can borrow it."""
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    same = hmac.compare_digest(ascii(given.strip()), ascii(token))
+    return same and scheme.lower() == "bearer"
+
+
+def _is_local(request: web.Request) -> bool:
+    """A site can point its own name at 127.0.0.1, so the name in `Host` matters too."""
+    name = request.host.rpartition(":")[0] if request.host[-1:] != "]" else ""
+    own = f"{request.scheme}://{request.host}"
+    return is_loopback((name or request.host).strip("[]")) and (
+        request.headers.get("Origin", own) == own
+    )
+
+
+@asynccontextmanager
+async def serving(app: web.Application, host: str, port: int) -> AsyncGenerator[None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise LoopwardenError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        yield
+    finally:
+        await runner.cleanup()

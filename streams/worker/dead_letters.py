@@ -1,0 +1,52 @@
+"""Rejected input, as it appears on the dead-letter topic."""
+
+from base64 import b64encode
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from ...schemas.text import printable
+from ..faust_adapter import Record
+
+KEPT_BYTES = 128 * 1024  # at six bytes of JSON for each, still under Kafka's default limit
+KEPT_KEY_BYTES = 2048
+
+
+class Origin(Struct, frozen=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: float
+
+
+class DeadLetter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The record's bytes are in `value` if they are UTF-8, and else in `value_base64`."""
+
+    v: Literal[1]
+    reason: str
+    origin: Origin
+    key: str | None
+    size: int
+    truncated: bool = False
+    value: str | None = None
+    value_base64: str | None = None
+
+    @classmethod
+    def of(cls, record: Record, topic: str, partition: int, reason: str) -> Self:
+        whole = record.value or b""
+        kept, text, encoded = whole[:KEPT_BYTES], None, None
+        try:
+            text = None if record.value is None else kept.decode()
+        except UnicodeDecodeError:
+            encoded = b64encode(kept).decode()
+        key = record.key
+        return cls(
+            v=1,
+            reason=printable(reason, 1000),
+            origin=Origin(topic, partition, record.offset, record.timestamp / 1000),
+            key=None if key is None else key[:KEPT_KEY_BYTES].decode(errors="backslashreplace"),
+            size=len(whole),
+            truncated=len(kept) < len(whole),
+            value=text,
+            value_base64=encoded,
+        )

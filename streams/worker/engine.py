@@ -1,0 +1,197 @@
+"""What the worker does with each record, and in what order it saves."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from ...client.routing import belongs
+from ...detectors import Session, fresh_if_expired, judge, next_deadline
+from ...schemas.decisions import Decision
+from ...schemas.errors import InvalidEvent, LoopwardenError
+from ...schemas.events import ORIGIN_PREFIX, Event, Hold, Tick
+from ...schemas.policy import Policy
+from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
+from ..faust_adapter import App, Batch, Pacer, Record, RowTable, cpu_limit
+from .dead_letters import DeadLetter
+from .metrics import Counts
+from .partition import Partition, Tracked
+
+log = logging.getLogger(__name__)
+
+_CPU_SECONDS = 3.0  # for a batch, which takes some 25 ms
+_MOST_CHANGED = 10_000  # sessions, which take up to 25 KB each as objects
+_BETWEEN_TICKS = 1.0  # to one session, even if our clock is ahead of the log's
+
+
+class Engine:
+    def __init__(self, policy: Policy, app: App, table: RowTable, totals: bool) -> None:
+        self.policy, self.counts = policy, Counts()
+        self.partitions: dict[int, Partition] = {}
+        self._topics, self._partition_count = app.connection.topics, app.partitions
+        self._table, self._outbox, self._totals = table, app.outbox, totals
+        self._deadlines_known = False
+
+    @property
+    def crowded(self) -> bool:
+        """Whether so many sessions have changed that a checkpoint should turn them into rows."""
+        return sum(len(each.changed) for each in self.partitions.values()) > _MOST_CHANGED
+
+    def judge(self, batch: Batch) -> None:
+        partition = self.partitions[batch.partition]
+        with cpu_limit(_CPU_SECONDS):
+            # Decoding all and then judging all is a tenth faster than taking turns.
+            for record, event in [(record, _decoded(record)) for record in batch.records]:
+                try:
+                    if isinstance(event, Exception):
+                        raise event
+                    self._handle(partition, record, event)
+                except InvalidEvent as error:
+                    self._reject(partition, record, error)
+                except LoopwardenError:
+                    raise  # the stored state is at fault, not the record
+                except Exception as error:
+                    self._reject(partition, record, error)
+            if self._totals:
+                partition.tally.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
+        self.counts.events += len(batch.records)
+        self.counts.latency.observe(time.time() - batch.records[0].timestamp / 1000)
+
+    def _handle(self, partition: Partition, record: Record, event: Event) -> None:
+        at = record.timestamp / 1000
+        if type(event) is Hold:
+            if record.offset > partition.holds_offset:
+                partition.holds.apply(event, at)
+                partition.holds_offset = record.offset
+            return
+        name = event.session_id
+        tracked = partition.changed.get(name) or partition.find(name)
+        if tracked is None or record.key != tracked.key:
+            if not belongs(event, record.key, partition.number, self._partition_count):
+                self._republish(partition, record, event)
+                return
+            tracked = Tracked(name.encode(), Session())
+        earliest = 0.0
+        if type(event) is Tick:
+            partition.deadlines.tick_arrived(name)
+            earliest = time.time() + _BETWEEN_TICKS
+        if record.offset > tracked.offset:  # else it was saved just before a crash
+            tracked.offset = record.offset
+            partition.changed[name] = tracked
+            self._judge(partition, tracked, event, record)
+        deadline = next_deadline(self.policy, tracked.session)
+        partition.deadlines.set(name, deadline and max(deadline, earliest))
+
+    def _judge(self, partition: Partition, tracked: Tracked, event: Event, record: Record) -> None:
+        at = record.timestamp / 1000
+        session = fresh_if_expired(self.policy, tracked.session, at)
+        if session is not tracked.session:
+            tracked.session, tracked.trace = session, None
+        try:
+            if decisions := judge(self.policy, session, event, at, partition.holds):
+                self._publish(tracked.key, decisions)
+            if self._totals:
+                tracked.trace = partition.tally.observe(
+                    tracked.trace, event, session, decisions, record.offset, at
+                )
+        except Exception as error:  # the session goes on, with whatever state it now has
+            self._reject(partition, record, error)
+
+    def _publish(self, key: bytes, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            topic = self._topics.shadow if decision.shadow else self._topics.control
+            self._outbox.send(topic, key, encode(decision))
+            self.counts.decisions[decision.action, decision.strategy, decision.shadow] += 1
+
+    def _republish(self, partition: Partition, record: Record, event: Event) -> None:
+        if event.id is None:  # so that it counts once, if we crash and send it again
+            origin = f"{ORIGIN_PREFIX}{partition.number}:{record.offset}"
+            event = msgspec.structs.replace(event, id=origin)
+        value = encode(event)
+        if len(value) > MAX_EVENT_BYTES:
+            raise InvalidEvent(
+                f"it has the wrong key, and its copy is over {MAX_EVENT_BYTES} bytes"
+            )
+        self._outbox.send(self._topics.events, event.session_id.encode(), value)
+        self.counts.republished += 1
+
+    def _reject(self, partition: Partition, record: Record, error: Exception) -> None:
+        raised = f"judging it raised {type(error).__name__}: {error}"
+        reason = str(error) if isinstance(error, InvalidEvent) else raised
+        letter = DeadLetter.of(record, self._topics.events, partition.number, reason)
+        key = None if letter.key is None else letter.key.encode()
+        self._outbox.send(self._topics.dead_letter, key, msgspec.json.encode(letter))
+        self.counts.dead_letters += 1
+        details = {"partition": partition.number, "offset": record.offset, "reason": letter.reason}
+        log.warning("Sent a record to the dead-letter topic", extra=details)
+
+    def send_ticks(self, clocks: Mapping[int, float]) -> None:
+        """A tick joins the end of the log, so all that was sent before it is judged before it."""
+        for number, clock in clocks.items():
+            for name in self.partitions[number].deadlines.due(clock):
+                tick = Tick(session_id=name, ts=time.time())
+                self._outbox.send(self._topics.events, name.encode(), encode(tick), number)
+                self.counts.ticks += 1
+
+    def send_reports(self, minutes: bool) -> None:
+        """Tell the fleet app what has changed."""
+        for partition in self.partitions.values() if self._totals else ():
+            for report in partition.tally.reports(partition.holds, minutes):
+                self._outbox.send(self._topics.totals, None, report, 0)
+
+    async def find_deadlines(self) -> None:
+        """Go through all sessions, once after each rebalance or change of policy."""
+        if self._deadlines_known:
+            return
+        self._deadlines_known, pacer = True, Pacer()
+        for partition in self.partitions.values():
+            for name in partition.session_ids():
+                if not self._deadlines_known:
+                    return  # it has happened again
+                if tracked := partition.find(name):
+                    partition.deadlines.set(name, next_deadline(self.policy, tracked.session))
+                await pacer.breathe()
+
+    def switch_to(self, policy: Policy) -> None:
+        self.policy, self._deadlines_known = policy, False
+        for partition in self.partitions.values():
+            partition.policy = policy
+        log.info("Switched to a new policy", extra={"policy": policy.hash})
+
+    def restore(self, partitions: list[int]) -> None:
+        self.partitions = {n: Partition(n, self._table, self.policy) for n in partitions}
+        self._deadlines_known = False
+
+    async def save(self) -> None:
+        """Every row shows the instant at which this was called, whenever it is serialized."""
+        partitions, pacer = [*self.partitions.values()], Pacer()
+        self.send_reports(minutes=True)
+        tallies = [row for partition in partitions for row in partition.stage_tally()]
+        holds = [row for partition in partitions for row in partition.stage_holds()]
+        for partition in partitions:
+            partition.begin_checkpoint()
+        # First: an event that a saved session skips must have been counted.
+        await self._table.save(tallies)
+        for partition in partitions:
+            while partition.stage_one():
+                await pacer.breathe()
+        await self._table.save([row for each in partitions for row in each.take_staged()])
+        # Last: an event that is judged again must not meet a hold from its future.
+        await self._table.save(holds)
+
+    async def committed(self, clocks: Mapping[int, float]) -> None:
+        pacer = Pacer()
+        for number, clock in clocks.items():
+            partition = self.partitions[number]
+            for name in partition.expired_ids(clock):
+                partition.evict(name, clock)
+                await pacer.breathe()
+            await pacer.breathe()
+
+
+def _decoded(record: Record) -> Event | Exception:
+    try:
+        return decode_event(record.value)
+    except Exception as error:
+        return error

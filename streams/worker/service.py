@@ -1,0 +1,71 @@
+"""Starts a worker: its endpoints, then Kafka and the topics, then the app."""
+
+import logging
+from contextlib import nullcontext
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from ...client.connection import Connection
+from ...client.topics import Layout, ensure_topics
+from ..faust_adapter import App, Settings, despite_outages, reach
+from ..web import serving
+from . import heap
+from .app import create_app
+from .metrics import WorkerMetrics
+from .reloading import PolicyWatcher
+
+log = logging.getLogger(__name__)
+
+
+async def run_worker(
+    connection: Connection,
+    policies: PolicyWatcher,
+    layout: Layout,
+    settings: Settings,
+    address: tuple[str, int] | None = None,
+    totals: bool = True,
+) -> None:
+    """Work until cancelled. Metrics and health are served only if there is an `address`."""
+    heap.keep_buffers()
+    endpoints = Endpoints()
+    async with serving(endpoints.site(), *address) if address else nullcontext():
+        log.info("Starting", extra={"prefix": connection.prefix, "policy": policies.policy.hash})
+        waited = await reach(connection)
+        partitions = await despite_outages(connection, lambda: ensure_topics(connection, layout))
+        app, engine = create_app(connection, policies, partitions, settings, totals)
+        if waited:
+            app.watchdog.kafka_is_back()
+        endpoints.app = app
+        endpoints.registry.register(WorkerMetrics(app, engine, policies))
+        await app.run()
+
+
+class Endpoints:
+    """They share the worker's event loop, so an answer proves that it is turning."""
+
+    def __init__(self) -> None:
+        self.app: App | None = None
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+    def site(self) -> web.Application:
+        site = web.Application()
+        site.router.add_get("/healthz", self._alive)
+        site.router.add_get("/readyz", self._ready)
+        site.router.add_get("/metrics", self._metrics)
+        return site
+
+    async def _alive(self, _: web.Request) -> web.Response:
+        return web.Response(text="alive\n")
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        if self.app is None or self.app.watchdog.kafka_away:
+            return web.Response(status=503, text="waiting for Kafka\n")
+        if not self.app.ready:
+            return web.Response(status=503, text="rebalancing\n")
+        return web.Response(text="ready\n")
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        kind = "text/plain; version=0.0.4; charset=utf-8"
+        return web.Response(body=generate_latest(self.registry), headers={"Content-Type": kind})

@@ -1,0 +1,95 @@
+from loopwarden.schemas import Bounds, Pardon, SessionEnd, SessionStart, Stop
+from loopwarden.schemas.events import Hold
+from tests.support.fleet import Bench, step
+
+
+def child(name, parent, n=1, **fields):
+    return step(name, n, parent_session_id=parent, **fields)
+
+
+def stops(bench):
+    return {d.session_id: d.strategy for d in bench.decisions if d.is_kill}
+
+
+def test_descendants_spend_the_budget_and_are_stopped_with_the_parent():
+    bench = Bench()
+    bench.send(SessionStart(session_id="top", bounds=Bounds(max_cost_usd=10)), step("other", 1))
+    bench.send(*(child(f"c{n}", "top", cost_usd=1.0) for n in range(6)))
+    bench.send(SessionEnd(session_id="c0", outcome="success"))
+    bench.wait()
+    assert not stops(bench)
+    bench.send(child("grandchild", "c0", cost_usd=4.0))
+    bench.wait(2)
+    below = ["grandchild", *(f"c{n}" for n in range(1, 6))]
+    assert stops(bench) == {"top": "bound_cost", **dict.fromkeys(below, "parent_stopped")}
+    assert len({bench.fleet.roster.rows[name].partition for name in below}) > 1
+
+
+def test_a_late_child_is_stopped_and_a_pardoned_one_is_left_alone():
+    bench = Bench()
+    bench.send(step("top", 1), child("early", "top"), Stop(session_id="top"))
+    bench.wait()
+    bench.send(Pardon(session_id="early"), child("late", "top"))
+    bench.wait(2)
+    assert [bench.sessions[name].level for name in ("early", "late")] == ["continue", "stop"]
+
+
+def test_a_parent_that_appears_after_its_children_is_charged():
+    bench = Bench()
+    bench.send(child("c", "top", cost_usd=3.0))
+    bench.wait()
+    bench.send(step("top", 1))
+    bench.wait()
+    assert bench.sessions["top"].usage.cost_usd == 3.0
+
+
+def test_a_new_run_is_not_charged_for_the_last_one():
+    bench = Bench()
+    bench.send(step("top", 1), child("old", "top", cost_usd=3.0))
+    bench.wait()
+    bench.send(SessionEnd(session_id="top"))
+    bench.wait()
+    bench.send(step("top", 2), child("new", "top", cost_usd=1.0))
+    bench.wait()
+    assert bench.sessions["top"].usage.cost_usd == 1.0
+
+
+def test_runaway_spawning_is_caught_by_number_and_by_depth():
+    bench = Bench({"defaults": {"spawning": {"max_descendants": 10, "max_depth": 3}}})
+    bench.send(step("wide", 1), *(child(f"w{n}", "wide") for n in range(11)))
+    bench.send(step("d0", 1), *(child(f"d{n + 1}", f"d{n}") for n in range(4)))
+    bench.wait(2)
+    assert stops(bench)["wide"] == stops(bench)["d0"] == "runaway_spawning"
+    bench.send(Pardon(session_id="wide"), child("one-more", "wide"))
+    bench.wait(2)
+    assert bench.sessions["wide"].level == "continue"
+
+
+def test_a_circle_of_parents_settles():
+    bench = Bench()
+    bench.send(child("a", "b", cost_usd=1.0), child("b", "a", cost_usd=2.0), child("me", "me"))
+    bench.wait(2)
+    written = sum(map(len, bench.logs))
+    bench.wait(5)
+    assert sum(map(len, bench.logs)) == written
+    assert bench.sessions["a"].usage.cost_usd == 3.0
+
+
+def test_an_operators_stop_reaches_children_during_a_pause():
+    bench = Bench()
+    for partition in range(3):
+        bench.send(Hold(session_id="*", kind="pause"), partition=partition)
+    bench.send(step("top", 1), child("c", "top"), Stop(session_id="top"))
+    bench.wait()
+    assert bench.fleet.paused(bench.now)
+    assert stops(bench) == {"top": "operator", "c": "parent_stopped"}
+
+
+def test_ended_children_are_kept_while_their_parent_is():
+    bench = Bench()
+    bench.send(child("c", "top"), SessionEnd(session_id="c"), step("top", 1))
+    bench.send(step("alone", 1), SessionEnd(session_id="alone"))
+    bench.wait()
+    assert bench.fleet.roster.expire(bench.now + 7200) == ["alone"]
+    assert sorted(bench.fleet.roster.expire(bench.now + 86_400)) == ["c", "top"]
+    assert not bench.fleet.roster.children

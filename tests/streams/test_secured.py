@@ -1,0 +1,132 @@
+"""Every Kafka command, against a broker that wants TLS and a password."""
+
+import json
+import subprocess
+import sys
+import uuid
+from urllib.request import ProxyHandler, Request, build_opener
+
+import click
+import pytest
+
+from loopwarden.cli.main import main
+from loopwarden.client.connection import Connection
+from loopwarden.schemas import encode
+from loopwarden.streams.broker import LocalBroker, free_port
+from tests.support.kafka import decisions, eventually, looping
+from tests.support.workers import Worker, drain
+
+PROTOCOLS = "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+LOGIN = "org.apache.kafka.common.security.{}LoginModule required {};"
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """The plaintext address, for the test's own use, and the settings for the secured one."""
+    folder = tmp_path_factory.mktemp("secured")
+    subprocess.run(
+        "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -keyout key.pem "
+        "-out ca.pem -addext subjectAltName=IP:127.0.0.1 && cat key.pem ca.pem > both.pem",
+        shell=True,
+        cwd=folder,
+        check=True,
+    )
+    port, address, controller = free_port(), *(f"127.0.0.1:{free_port()}" for _ in range(2))
+    listeners = f"PLAINTEXT://127.0.0.1:{port},SASL_SSL://{address}"
+    settings = {
+        "listeners": f"{listeners},CONTROLLER://{controller}",
+        "advertised.listeners": listeners,
+        "controller.quorum.voters": f"1@{controller}",
+        "listener.security.protocol.map": PROTOCOLS,
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "both.pem",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": LOGIN.format(
+            "plain.Plain", 'user_app="s3cret"'
+        ),
+        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": LOGIN.format("scram.Scram", ""),
+    }
+    scram = "--add-scram", "SCRAM-SHA-256=[name=app,password=s3cret]"
+    with LocalBroker(port, folder / "kafka", settings, scram) as broker:
+        yield (
+            broker.address,
+            {
+                "LOOPWARDEN_BROKER": address,
+                "LOOPWARDEN_TLS_CA": str(folder / "ca.pem"),
+                "LOOPWARDEN_SASL_USERNAME": "app",
+                "LOOPWARDEN_SASL_PASSWORD": "s3cret",
+            },
+        )
+
+
+@pytest.fixture
+def connection(secured):
+    return Connection(broker=secured[0], prefix=f"test-{uuid.uuid4().hex[:12]}")
+
+
+def answers(port, path, body=None):
+    request = Request(f"http://127.0.0.1:{port}{path}", body, {"Content-Type": "application/json"})
+    try:
+        with build_opener(ProxyHandler({})).open(request, timeout=30):
+            return True
+    except OSError:
+        return False
+
+
+def kafka_commands():
+    def takes_login(command):
+        inner = getattr(command, "commands", {}).values()
+        return "sasl_username" in (p.name for p in command.params) or any(map(takes_login, inner))
+
+    context = click.Context(main)
+    return {n for n in main.list_commands(context) if takes_login(main.get_command(context, n))}
+
+
+def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
+    env, tried = secured[1], {"worker", "watch", "gateway", "fleet"}
+
+    def run(*arguments, code=0, **options):
+        done = cli(*arguments, env=env, **options)
+        assert done.returncode == code, done.stderr
+        tried.add(arguments[0])
+        return done.stdout
+
+    scram = env | {"LOOPWARDEN_SASL_MECHANISM": "SCRAM-SHA-256"}
+    worker, gateway, fleet = (
+        Worker(spawn, "--log-level", "debug", env=scram),
+        free_port(),
+        free_port(),
+    )
+    watch = spawn("watch", "--from-beginning", "--json", env=env)
+    spawn("gateway", "--port", gateway, env=env)
+    spawn("fleet", "--port", fleet, env=env)
+    run("send", "-", input=b"\n".join(map(encode, looping("sent"))).decode())
+    eventually(lambda: answers(gateway, "/healthz") and answers(fleet, "/readyz"))
+    assert answers(gateway, "/v1/events", b"[%s]" % b",".join(map(encode, looping("posted"))))
+    run("stop", "by-hand")
+    run("pardon", "sent")
+    loop, bound = tmp_path / "loop", ("--max-iterations", 1)
+    step = sys.executable, "-c", "print('draft')"
+    run("run", "--state-dir", loop, *bound, "--session-id", "loop", "--", *step, code=3)
+    run("resume", loop, *bound, code=3)
+    assert len(run("checkpoints", "loop", "--json").splitlines()) == 2
+    run("enforcement", "resume")
+    drain(connection)
+    assert json.loads(run("status", "--json"))["workers"] == 1
+    made = decisions(connection)
+    assert {d.session_id for d in made if d.action == "stop"} >= {"sent", "posted", "by-hand"}
+    assert len(run("replay", "--from-topic", "--json").splitlines()) == len(made)
+    eventually(lambda: len(watch.out().splitlines()) == len(made))
+    assert "s3cret" not in worker.process.err()
+    assert tried == kafka_commands()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"LOOPWARDEN_SASL_PASSWORD": "wrong"}, "refused the SASL login"),
+        ({"LOOPWARDEN_TLS_CA": "", "LOOPWARDEN_TLS": "1"}, "certificate verify failed"),
+    ],
+)
+def test_a_worker_that_is_refused_says_why_and_exits(secured, spawn, change, cause):
+    assert cause in Worker(spawn, env=secured[1] | change).last_words()
