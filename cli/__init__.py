@@ -1,0 +1,1 @@
+"""The `loopwarden` command: one thin file per subcommand."""

@@ -1,0 +1,90 @@
+"""`loopwarden gateway`"""
+
+import signal
+import sys
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from ..client.connection import Connection
+from ..schemas.policy import Policy
+from .layout import layout_options
+from .options import PolicyType, env_option, kafka_options, log_format_option, log_level_option
+
+if TYPE_CHECKING:
+    from ..client.topics import Layout
+
+
+@click.command("gateway")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=4318,
+    envvar="LOOPWARDEN_GATEWAY_PORT",
+    show_envvar=True,
+)
+@env_option("--host", default="127.0.0.1", help="Any address but loopback needs --token.")
+@env_option("--token", help="The bearer token. Prefer the variable: flags show in process lists.")
+@env_option(
+    "--max-body-mib",
+    type=click.FloatRange(0.001, 1024),
+    default=64,
+    help="The largest body, counted after decompression.",
+)
+@env_option("--private", is_flag=True, help="Send Kafka only digests of arguments and outputs.")
+@click.option(
+    "--redact/--no-redact",
+    default=True,
+    envvar="LOOPWARDEN_REDACT",
+    show_envvar=True,
+    help="Put digests in the place of secrets.",
+)
+@env_option(
+    "--policy",
+    type=PolicyType(),
+    default="default",
+    help="The workers' policy. Only its `idle_seconds` matters here.",
+)
+@log_level_option
+@log_format_option
+@layout_options
+@kafka_options
+def command(
+    connection: Connection,
+    layout: "Layout",
+    port: int,
+    host: str,
+    token: str | None,
+    max_body_mib: float,
+    private: bool,
+    redact: bool,
+    policy: Policy,
+    log_level: str,
+    log_format: Literal["text", "json"] | None,
+) -> None:
+    """Take events, OpenTelemetry spans and CLI hooks over HTTP.
+
+    \b
+    POST /v1/events      an event, an array of them, or JSON Lines
+    POST /v1/traces      OTLP/HTTP, in protobuf or JSON
+    POST /v1/hooks/CLI   claude-code, codex or gemini; see `loopwarden hooks`
+    GET  /v1/decisions   server-sent events
+    GET  /healthz        200 while Kafka is there
+    """
+    signal.signal(signal.SIGTERM, lambda _, __: sys.exit(0))  # the imports take a moment
+    from ..client.scrub import Scrubber
+    from ..streams import logs
+    from ..streams.gateway.service import Settings, run_gateway
+    from .running import run_until_signalled
+
+    logs.configure(log_level, log_format)
+    settings = Settings(
+        host=host,
+        port=port,
+        token=token,
+        max_body_bytes=int(max_body_mib * 2**20),
+        idle_seconds=policy.idle_seconds,
+        scrubber=Scrubber(redact=redact, private=private),
+        layout=layout,
+    )
+    run_until_signalled(run_gateway(connection, settings))

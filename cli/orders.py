@@ -1,0 +1,61 @@
+"""What `stop` and `pardon` share: send an operator's order, and show what came of it."""
+
+import uuid
+
+import click
+
+from ..client.connection import Connection
+from ..schemas.decisions import Action, Decision
+from ..schemas.text import printable
+from ..schemas.wire import event_from
+from .options import Command, json_option, kafka_options
+from .terminal import err, print_decision
+
+_OPTIONS = (
+    click.argument("session"),
+    click.option("--reason", help="Why; it goes into the decision."),
+    click.option(
+        "--wait",
+        type=click.FloatRange(0, 3600),
+        default=3.0,
+        metavar="SECONDS",
+        help="How long to wait for the decision.",
+    ),
+    json_option,
+    kafka_options,
+)
+
+
+def order_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def give_order(
+    kind: str,
+    expected: Action,
+    otherwise: str,
+    *,
+    session: str,
+    reason: str | None,
+    wait: float,
+    as_json: bool,
+    connection: Connection,
+) -> Decision | None:
+    """`otherwise` says why a worker might decide nothing."""
+    import asyncio
+
+    from ..client.orders import order_and_wait
+
+    order = {"type": kind, "session_id": session, "id": uuid.uuid4().hex, "reason": reason}
+    decision = asyncio.run(order_and_wait(connection, event_from(order), expected, wait))
+    err.print(
+        f"Sent a {kind} for {printable(session)} to {connection.topics.events}", soft_wrap=True
+    )
+    if decision:
+        print_decision(decision, as_json)
+    elif wait:
+        cause = f"{otherwise}, or no worker has read it yet"
+        err.print(f"No decision in {wait:g} s: {cause}", style="yellow", soft_wrap=True)
+    return decision

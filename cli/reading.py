@@ -1,0 +1,56 @@
+"""How every command reads files: with progress, a report, and an error for what it could not."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from ..schemas.errors import LoopwardenError
+from ..schemas.events import Event
+from .progress import progress
+from .terminal import err
+
+if TYPE_CHECKING:
+    from ..history.readers import Reading
+
+files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+
+
+@contextmanager
+def reading(paths: Iterable[str]) -> Generator["Reading"]:
+    """The events of files, folders and `-`.
+
+    The report, and the error if a file could not be read, come when the block ends: do the whole
+    job inside it, so that one bad file does not cost the results of the others.
+    """
+    from ..history.readers import Reading, Report
+    from ..history.readers.report import counted
+
+    events = Reading(paths, Report(on_problem=print_problem))
+    try:
+        yield events
+    finally:
+        for line in events.report.summary():
+            err.print(line, style="dim", soft_wrap=True)
+    if errors := events.report.errors:
+        raise LoopwardenError(f"{counted(len(errors), 'input')} could not be read; see above")
+    if not events.report.formats:
+        raise LoopwardenError("found no events or transcripts")
+
+
+def with_progress(events: "Reading") -> Iterator[Event]:
+    """The same events. If they take long, standard error shows how far they have got."""
+    with progress(events.measure, "calls"):
+        yield from events
+
+
+def read_events(paths: Iterable[str]) -> Iterator[Event]:
+    """Shorthand for both. The error for unreadable files is raised after the last event."""
+    with reading(paths) as events:
+        yield from with_progress(events)
+
+
+def print_problem(severity: str, message: str) -> None:
+    style = "red" if severity == "error" else "yellow"
+    err.print(f"{severity}: {message}", style=style, soft_wrap=True)

@@ -1,0 +1,126 @@
+"""`loopwarden replay`"""
+
+import math
+import re
+import time
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..client.connection import Connection
+from ..schemas.errors import InvalidEvent
+from ..schemas.events import LAST_TS
+from ..schemas.policy import Policy
+from ..schemas.wire import parse_time
+from .options import PolicyType, json_option, kafka_options, policy_option
+from .progress import progress
+from .reading import print_problem, reading
+from .terminal import err
+
+if TYPE_CHECKING:
+    from ..history.replay import Log
+
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhd])(?: ago)?")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class _Time(click.ParamType):
+    name = "time"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if ago := _AGO.fullmatch(value):
+            return time.time() - float(ago[1]) * _UNITS[ago[2]]
+        with suppress(InvalidEvent):  # first, since 20260314 is a date
+            if len(value) <= 8 or not value.replace(".", "").isdecimal():
+                return parse_time(value)
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(value)) and 0 <= seconds <= LAST_TS:
+                return seconds
+        expected = "ISO 8601 (UTC unless it names a zone), epoch seconds, or an age such as 2h"
+        raise click.BadParameter(f"{value!r} is not a time; expected {expected}", ctx, param)
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@policy_option
+@json_option
+@click.option("--session", metavar="ID", help="Show its timeline, with offending calls marked.")
+@click.option("--compare", type=PolicyType(), help="Show what changes under this other policy.")
+@click.option("--labels", metavar="FILE", help="Score the policy against these outcomes.")
+@click.option("--score", is_flag=True, help="Score it against the runs' session_end events.")
+@click.option("--from-topic", is_flag=True, help="Read the events topic instead of files.")
+@click.option("--since", type=_Time(), help="From this time on: ISO 8601, epoch seconds, or 2h.")
+@click.option("--until", type=_Time(), help="Up to this time.")
+@kafka_options
+def command(
+    files: tuple[str, ...],
+    policy: Policy,
+    as_json: bool,
+    session: str | None,
+    compare: Policy | None,
+    labels: str | None,
+    score: bool,
+    from_topic: bool,
+    since: float | None,
+    until: float | None,
+    connection: Connection,
+) -> None:
+    """Print the decisions that a policy makes on past runs.
+
+    Reads event files and agents' transcripts, or a time range of the events topic, and publishes
+    nothing. Files may be gzipped, folders are walked, and - is standard input.
+
+    \b
+    loopwarden replay ~/.claude/projects
+    loopwarden replay runs/ --labels labels.jsonl
+    loopwarden replay --from-topic --since 1d --compare eager
+    """
+    from ..history.outcomes import read_labels
+    from . import replay_views as views
+
+    if from_topic == bool(files):
+        raise click.UsageError("give either files or --from-topic")
+    if files and (since is not None or until is not None):
+        raise click.UsageError("--since and --until go with --from-topic")
+    if since is not None and until is not None and since >= until:
+        raise click.UsageError("--since must be earlier than --until")
+    if session is not None and (compare or labels or score):
+        raise click.UsageError("--session does not go with --compare, --labels or --score")
+    outcomes = read_labels(labels) if labels else {} if score else None
+    summary = ""
+    try:
+        with _topic(connection, since, until) if from_topic else _files(files) as log:
+            if session is not None:
+                summary = views.timeline(log, policy, session, as_json)
+            elif compare:
+                summary = views.comparison(log, policy, compare, outcomes, as_json)
+            elif outcomes is not None:
+                summary = views.scores(log, policy, outcomes, as_json)
+            else:
+                summary = views.decisions(log, policy, as_json)
+    finally:  # after the report of what was read, even if some of it could not be
+        if summary:
+            err.print(summary, soft_wrap=True)
+
+
+@contextmanager
+def _files(files: tuple[str, ...]) -> Generator["Log"]:
+    from ..history.replay import FileLog
+
+    with reading(files) as events, progress(events.measure, "calls"):
+        yield FileLog(events)
+
+
+@contextmanager
+def _topic(connection: Connection, since: float | None, until: float | None) -> Generator["Log"]:
+    from ..history.readers import Report
+    from ..history.topic import TopicLog
+
+    log = TopicLog(connection, since, until, Report(on_problem=print_problem))
+    with progress(log.measure, "records"):
+        yield log
+    err.print(log.summary(), style="dim", soft_wrap=True)

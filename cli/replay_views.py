@@ -1,0 +1,212 @@
+"""What `replay` shows. Each view prints its result, and returns a summary for standard error."""
+
+import shlex
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import orjson
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..history.compare import Change, Comparison
+from ..history.outcomes import Label
+from ..history.readers.report import counted
+from ..history.replay import Log, Replay, judged
+from ..history.scoring import Run, Score, Scores, Spend, outcome_of, score
+from ..history.timeline import Moment, Timeline
+from ..schemas.errors import LoopwardenError
+from ..schemas.policy import Policy
+from ..schemas.text import printable
+from .terminal import decision_line, out, print_decision, print_json_line
+
+Labels = Mapping[str, Label]
+
+
+def decisions(log: Log, policy: Policy, as_json: bool) -> str:
+    replay = Replay(policy)
+    for decision in judged(log, replay.judge):
+        print_decision(decision, as_json)
+    sessions = warned = stopped = 0
+    saved, worst = Spend(), None
+    for run in replay.runs():
+        sessions += 1
+        if run.stopped:
+            stopped, saved = stopped + 1, saved + run.after_stop
+            worst = max(worst or run, run, key=lambda run: run.after_stop.calls)
+        elif any(verdict.action == "warn" for verdict in run.verdicts):
+            warned += 1
+    summary = f"{counted(sessions, 'session')}: {stopped:,} stopped, {warned:,} only warned."
+    if worst and saved.calls:
+        summary += f" After their stops came {_amounts(saved)}."
+        summary += f"\nTo see the longest, add --session {shlex.quote(printable(worst.session_id))}"
+    return summary if sessions else ""
+
+
+def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
+    replay = Replay(policy)
+    deque(judged(log, replay.judge), maxlen=0)
+    found = _scored(replay, labels)
+    rows = [*sorted(found.sources.items()), ("all", found.total)]
+    if as_json:
+        for source, each in rows:
+            shares = {"source": source, "false_stops": each.false_stops, "saved": each.saved}
+            _print_json(shares | asdict(each))
+    else:
+        table = _table("Source", numbers=("Successes", "False stops", "Failures", "Saved"))
+        for source, each in rows:
+            shares = (_percent(each.false_stops, 2), _percent(each.saved, 1))
+            cells = (f"{each.successes:,}", shares[0], f"{each.failures:,}", shares[1])
+            table.add_row(printable(source), *cells, style="bold" if each is found.total else None)
+        _print_table(table)
+    runs = counted(found.total.successes + found.total.failures, "run")
+    return f"{runs} scored; {found.unknown:,} left out for want of an outcome."
+
+
+def _scored(replay: Replay, labels: Labels) -> Scores:
+    found = score(replay.runs(), labels)
+    if not found.sources:
+        run, label = next(replay.runs(), None), next(iter(labels), None)
+        ids = f" (a run is {run.session_id!r}, a label is for {label!r})" if run and label else ""
+        raise LoopwardenError(f"no run has a label or a session_end with success or failure{ids}")
+    return found
+
+
+def comparison(
+    log: Log, policy: Policy, other: Policy, labels: Labels | None, as_json: bool
+) -> str:
+    both = Comparison(policy, other)
+    deque(judged(log, both.judge), maxlen=0)
+    changes = sorted(both.changes(), key=lambda c: (-abs(c.saved.calls), c.before.session_id))
+    if as_json:
+        for change in changes:
+            _print_json(_change_fields(change, labels or {}))
+    elif changes:
+        _print_table(_change_table(changes, labels or {}))
+    sessions = counted(sum(1 for _ in both.before.runs()), "session")
+    lines = [f"Decisions change in {len(changes):,} of {sessions}."]
+    for kind in sorted({change.kind for change in changes}):
+        saved = [change.saved for change in changes if change.kind == kind]
+        lines.append(f"  {len(saved):,} {kind}{_effect(sum(saved, Spend()))}")
+    if labels is not None:
+        for name, replay in (("Before", both.before), ("After", both.after)):
+            lines.append(f"{name}: {_both_scores(_scored(replay, labels).total)}")
+    return "\n".join(lines)
+
+
+def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
+    run = change.before
+    return {
+        "session_id": run.session_id,
+        "agent": run.agent,
+        "outcome": outcome_of(run, labels),
+        "change": change.kind,
+        "before": [*map(msgspec.structs.asdict, run.verdicts)],
+        "after": [*map(msgspec.structs.asdict, change.after.verdicts)],
+        "saved": msgspec.structs.asdict(change.saved)
+        | {"cost_usd": round(change.saved.cost_usd, 6)},
+    }
+
+
+def _change_table(changes: list[Change], labels: Labels) -> Table:
+    numbers = ("Calls saved", "Tokens saved", "Cost saved")
+    table = _table("Session", "Outcome", "Before", "After", numbers=numbers)
+    for change in changes:
+        run, saved = change.before, change.saved
+        table.add_row(
+            *(printable(run.session_id), outcome_of(run, labels) or ""),
+            *(_fate(run), _fate(change.after)),
+            *(f"{count:+,}" if count else "" for count in (saved.calls, saved.tokens)),
+            _money(saved.cost_usd, "+") if saved.cost_usd else "",
+        )
+    return table
+
+
+def _fate(run: Run) -> str:
+    """Its first stop or, failing that, its first decision."""
+    halts = (verdict for verdict in run.verdicts if verdict.action in ("stop", "escalate"))
+    if (first := next(halts, None) or next(iter(run.verdicts), None)) is None:
+        return "nothing"
+    return f"{first.action} #{first.seq} {first.strategy}{' (shadow)' * first.shadow}"
+
+
+def timeline(log: Log, policy: Policy, session_id: str, as_json: bool) -> str:
+    line = Timeline(policy, session_id)
+    deque(judged(log, line.judge), maxlen=0)
+    moments = line.moments()
+    timed = any(moment.ts is not None for moment in moments)
+    for moment in moments:
+        if as_json:
+            _print_json({"session_id": session_id} | msgspec.to_builtins(moment))
+            continue
+        out.print(_moment_line(moment, timed), soft_wrap=True)
+        for decision in moment.decisions:
+            out.print(Text(" " * 7) + decision_line(decision), soft_wrap=True)
+    run = line.replay.run(session_id) or Run(session_id, Spend())
+    offending = counted(sum(moment.offending for moment in moments), "offending call")
+    after = f" After the stop came {_amounts(run.after_stop)}." if run.after_stop.calls else ""
+    return f"{_amounts(run.spent)}; {offending}, marked with >.{after}"
+
+
+def _moment_line(moment: Moment, timed: bool) -> Text:
+    clock = "" if moment.ts is None else f"{datetime.fromtimestamp(moment.ts, UTC):%H:%M:%S}"
+    line = Text.assemble(
+        ("> " if moment.offending else "  ", "bold red"),
+        (f"{'' if moment.seq is None else moment.seq:>4} " + f"{clock:<9}" * timed, "dim"),
+    )
+    if moment.tool is None:
+        return line.append(f"[{moment.type}] {moment.status or ''}".rstrip(), "italic")
+    line.append(printable(moment.tool, 40), "bold red" if moment.offending else "bold")
+    room = max((out.width if out.is_terminal else 160) - len(line), 40)
+    line.append(f" {printable(moment.args or '', room // 2)}")
+    if moment.status == "error":
+        line.append("  failed", "red")
+    if moment.output:
+        room = max((out.width if out.is_terminal else 160) - len(line) - 4, 15)
+        line.append(f"  → {printable(moment.output, room)}", "dim")
+    return line
+
+
+def _amounts(spend: Spend) -> str:
+    parts = [counted(spend.calls, "call")]
+    parts += [counted(spend.tokens, "token")] if spend.tokens else []
+    parts += [_money(spend.cost_usd)] if spend.cost_usd else []
+    return ", ".join(parts)
+
+
+def _effect(saved: Spend) -> str:
+    if saved.calls < 0:
+        return f": a further {_amounts(Spend() - saved)} spent"
+    return f": {_amounts(saved)} saved" if saved.calls else ""
+
+
+def _money(dollars: float, plus: str = "") -> str:
+    digits = 2 if abs(dollars) >= 0.1 else 4
+    return f"{'-' if dollars < 0 else plus}${abs(dollars):,.{digits}f}"
+
+
+def _percent(share: float | None, digits: int) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def _both_scores(total: Score) -> str:
+    return f"false stops {_percent(total.false_stops, 2)}, saved {_percent(total.saved, 1)}"
+
+
+def _table(*names: str, numbers: tuple[str, ...]) -> Table:
+    columns = [Column(name, overflow="fold") for name in names]
+    columns += [Column(name, justify="right", overflow="fold") for name in numbers]
+    return Table(*columns, box=None, pad_edge=False)
+
+
+def _print_table(table: Table) -> None:
+    """At its natural width, however narrow the terminal, so that no session id is broken."""
+    table.width = out.measure(table, options=out.options.update_width(2000)).maximum
+    out.print(table, crop=False)
+
+
+def _print_json(fields: dict[str, Any]) -> None:
+    print_json_line(orjson.dumps(fields))

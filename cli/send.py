@@ -1,0 +1,38 @@
+"""`loopwarden send`"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from ..client.connection import Connection
+from ..schemas.errors import LoopwardenError
+from .layout import layout_options
+from .options import kafka_options
+from .reading import files_argument, reading, with_progress
+from .terminal import err
+
+if TYPE_CHECKING:
+    from ..client.topics import Layout
+
+
+@click.command("send")
+@files_argument
+@kafka_options
+@layout_options
+def command(files: tuple[str, ...], connection: Connection, layout: "Layout") -> None:
+    """Publish events or transcripts to Kafka.
+
+    Files may be gzipped, folders are walked, and - is standard input. Events go as they are, with
+    nothing redacted, so that workers decide exactly as `replay` does.
+    """
+    from ..client.bulk import BulkSender
+
+    sender = BulkSender(connection, layout)
+    with reading(files) as events:
+        try:
+            sender.send(with_progress(events))
+        except LoopwardenError as error:
+            so_far = f" (at least {sender.sent:,} events had been sent)" if sender.sent else ""
+            raise LoopwardenError(f"{error}{so_far}") from None
+        noun = "event" if sender.sent == 1 else "events"
+        err.print(f"Sent {sender.sent:,} {noun} to {connection.topics.events}", soft_wrap=True)

@@ -1,0 +1,127 @@
+"""`loopwarden tune`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import orjson
+from rich.table import Column, Table
+
+from ..schemas.errors import LoopwardenError
+from ..schemas.policy import Policy
+from .options import json_option, policy_option
+from .progress import progress
+from .reading import files_argument, reading, with_progress
+from .terminal import err, out, print_json_line
+
+if TYPE_CHECKING:
+    from ..history.tuning.tuning import Tuning
+
+
+class Share(click.ParamType):
+    name = "share"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        share: float = click.FLOAT.convert(value, param, ctx)
+        if not 0 < share < 1:
+            self.fail(f"expected a share above 0 and below 1 (0.05 is 5%), got {value}", param, ctx)
+        return share
+
+
+labels_option = click.option(
+    "--labels",
+    metavar="FILE",
+    help="JSON Lines with `session_id` and `outcome`. Without it, `session_end` events tell.",
+)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@files_argument
+@labels_option
+@click.option(
+    "--max-false-stops",
+    "budget",
+    type=Share(),
+    default=0.05,
+    help="The share of successful runs that may be stopped.",
+)
+@click.option("--out", "target", type=_OUTPUT, default="tuned.toml", help="The policy to write.")
+@click.option("--report", type=_OUTPUT, help="The report to write.  [default: --out, as .html]")
+@policy_option
+@json_option
+def command(
+    files: tuple[str, ...],
+    labels: str | None,
+    budget: float,
+    target: Path,
+    report: Path | None,
+    policy: Policy,
+    as_json: bool,
+) -> None:
+    """Fit a policy to past runs, for the most saved within a budget.
+
+    Starting from --policy, it chooses the ladder and a step bound for each agent on one part of
+    the runs, and reports on the other.
+    """
+    from ..history.outcomes import read_labels
+    from ..history.tuning.archive import archived
+    from ..history.tuning.policy_file import policy_text
+    from ..history.tuning.report import report_html
+    from ..history.tuning.tuning import tune
+
+    report = report or target.with_suffix(".html")
+    named = [Path(name).resolve() for name in (*files, *filter(None, [labels]), target, report)]
+    if any(named.count(path) > 1 for path in named[-2:]):
+        raise click.UsageError("--out and --report must differ from each other and from the inputs")
+    outcomes = read_labels(labels) if labels else {}
+    with reading(files) as events, archived(with_progress(events), outcomes) as runs:
+        if not runs:
+            return  # `reading` says why
+        tried: list[None] = []
+        with progress(lambda: (len(tried), len(runs), len(tried)), "runs"):
+            tuning = tune(runs, policy, budget, on_run=lambda: tried.append(None))
+        _write(target, policy_text(tuning))
+        _write(report, report_html(tuning))
+        _show(tuning, as_json)
+        err.print(f"Wrote {target} and {report}", soft_wrap=True)
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise LoopwardenError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _show(tuning: "Tuning", as_json: bool) -> None:
+    from ..history.tuning import wording
+
+    if as_json:
+        print_json_line(orjson.dumps(_figures(tuning)))
+    else:
+        name, *numbers = wording.HEADINGS
+        columns = (Column(title, justify="right") for title in numbers)
+        table = Table(Column(name, overflow="fold"), *columns, box=None, pad_edge=False)
+        for group in tuning.groups:
+            table.add_row(*wording.row_of(group))
+        out.print(table, "")
+    for line in wording.summary(tuning):
+        (err if as_json else out).print(line, soft_wrap=True)
+
+
+def _figures(tuning: "Tuning") -> dict[str, object]:
+    score = tuning.held_out
+    return {
+        "policy": tuning.policy.hash,
+        "max_false_stops": tuning.budget,
+        "held_out_successes": score.successes,
+        "held_out_failures": score.failures,
+        "false_stops": score.false_stops,
+        "false_stops_at_most": tuning.upper_bound,
+        "confirmed": tuning.is_confirmed,
+        "saved": score.saved,
+    }

@@ -1,0 +1,68 @@
+"""`loopwarden up`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..client.connection import Connection
+from .local import PORT, Steps, data_dir_option, keep, notice, until_signalled
+from .options import POLICY_HELP, PolicyType, env_option
+
+if TYPE_CHECKING:
+    from ..streams.stack import Stack
+
+
+@click.command("up")
+@data_dir_option
+@env_option(
+    "--policy", default="default", metavar="FILE", help=f"{POLICY_HELP} Reloaded when it changes."
+)
+@env_option("--prefix", default=Connection.prefix, help="Names the topics and groups.")
+@click.option("--port", "kafka", type=PORT, help="Kafka's port; 9092 if that is free.")
+@click.option("--gateway-port", "gateway", type=PORT, help="4318 if that is free.")
+@click.option("--dashboard-port", "dashboard", type=PORT, help="8321 if that is free.")
+def command(data_dir: Path, policy: str, prefix: str, **ports: int | None) -> None:
+    """Run everything on this machine, for your own agents.
+
+    Starts Apache Kafka, a worker, the gateway and the fleet app with its dashboard, all on
+    loopback. Events, sessions and decisions are kept between runs.
+    """
+    PolicyType().convert(policy, None, None)  # a mistake should not have to wait for Kafka
+    with until_signalled(), Steps() as steps:
+        from ..streams.stack import Ports, Stack
+
+        with Stack(
+            data_dir,
+            ports=Ports(**ports),
+            prefix=prefix,
+            policy=policy,
+            on_progress=steps,
+            on_notice=notice,
+        ) as stack:
+            steps.done()
+            notice(_directions(stack))
+            keep(stack.supervise)
+
+
+def _directions(stack: "Stack") -> str:
+    unusual = [
+        f"LOOPWARDEN_{name.upper()}={value}"
+        for name in ("broker", "prefix")
+        if (value := getattr(stack.connection, name)) != getattr(Connection, name)
+    ]
+    export = f"  export {' '.join(unusual)}\n" if unusual else ""
+    return f"""\
+Loopwarden is up. Ctrl-C stops it.
+
+  Dashboard  {stack.dashboard_url}
+  Gateway    {stack.gateway_url}  (JSON events, OTLP traces and CLI hooks)
+  Kafka      {stack.connection.broker}
+  Data, logs {stack.data_dir}
+
+In another terminal:
+
+{export}\
+  loopwarden watch        # follow the decisions
+  loopwarden send FILE    # publish events or a transcript
+"""

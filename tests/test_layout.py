@@ -1,0 +1,68 @@
+"""Imports point down, the core stays pure, and the docstrings' examples are true."""
+
+import ast
+import doctest
+import importlib
+from importlib.util import resolve_name
+
+import pytest
+
+from loopwarden.detectors.memory import Memory
+from loopwarden.detectors.progress import observe
+from loopwarden.schemas import ToolCall
+from loopwarden.schemas.rules import Progress, Rules
+from tests.support.data import ROOT
+
+LAYERS = ["schemas", "detectors", "client", "history", "streams", "cli"]
+IMPURE = {"asyncio", "aiokafka", "datetime", "os", "pathlib", "random", "socket", "time", "uuid"}
+FILES = sorted(
+    path.relative_to(ROOT)
+    for layer in LAYERS
+    for path in (ROOT / layer).rglob("*.py")
+    if "node_modules" not in path.parts
+)
+
+
+def imports(path):
+    package = ".".join(("loopwarden", *path.parent.parts))
+    for node in ast.walk(ast.parse((ROOT / path).read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield resolve_name("." * node.level + (node.module or ""), package).split(".")
+
+
+def test_imports_point_down():
+    upward = [
+        (path, name)
+        for path in FILES
+        for name in imports(path)
+        if name[0] == "loopwarden" and LAYERS.index(name[1]) > LAYERS.index(path.parts[0])
+    ]
+    assert upward == []
+
+
+def test_only_streams_import_faust():
+    users = {path.parts[0] for path in FILES for name in imports(path) if name[0] == "faust"}
+    assert users == {"streams"}
+
+
+def test_the_core_imports_no_clock_network_or_chance():
+    used = {name[0] for path in FILES if path.parts[0] == "detectors" for name in imports(path)}
+    assert used & IMPURE == set()
+
+
+def calls(tools, args=None, output=None, states=None):
+    """For the detectors' examples: a window with a call to each tool, none of them progress."""
+    memory, rules = Memory(), Rules(progress=Progress(enabled=False))
+    for seq, tool in enumerate(tools):
+        fields = {"args": args[seq] if args else "", "state": states and states[seq]}
+        observe(memory, ToolCall(session_id="s", tool=tool, output=output, **fields), seq, rules)
+    return memory.window
+
+
+@pytest.mark.parametrize("path", [p for p in FILES if ">>>" in (ROOT / p).read_text()], ids=str)
+def test_docstring_examples(path):
+    name = ".".join(("loopwarden", *path.with_suffix("").parts)).removesuffix(".__init__")
+    failed, tried = doctest.testmod(importlib.import_module(name), extraglobs={"calls": calls})
+    assert (failed, tried > 0) == (0, True)
