@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from .local import PORT, Steps, data_dir_option, keep, notice, until_signalled
+from .local import Steps, data_dir_option, keep, notice, until_signalled
+from .options import PORT
 
 
 @click.command("broker")

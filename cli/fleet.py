@@ -1,16 +1,14 @@
 """`loopwarden fleet`"""
 
-import signal
-import sys
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 from yarl import URL
 
 from ..client.connection import Connection
 from ..schemas.decisions import Action
-from .layout import layout_options
-from .options import env_option, kafka_options, log_format_option, log_level_option
+from .options import PORT, env_option
+from .service import service_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout
@@ -28,11 +26,10 @@ def _url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
 
 
 @click.command("fleet")
-@click.option(
+@env_option(
     "--port",
-    type=click.IntRange(1, 65535),
+    type=PORT,
     envvar="LOOPWARDEN_FLEET_PORT",
-    show_envvar=True,
     help="Serve the dashboard on this port.",
 )
 @env_option("--host", default="127.0.0.1", help="The address that --port binds to.")
@@ -65,10 +62,7 @@ def _url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     default=10.0,
     help="Seconds before another takes over from a fleet app that has died.",
 )
-@log_level_option
-@log_format_option
-@layout_options
-@kafka_options
+@service_options
 def command(
     connection: Connection,
     layout: "Layout",
@@ -80,8 +74,6 @@ def command(
     slack: str | None,
     slack_min_action: Action,
     session_timeout: float,
-    log_level: str,
-    log_format: Literal["text", "json"] | None,
     **limits: int,
 ) -> None:
     """Watch the fleet: totals, outages, alerts and the dashboard.
@@ -89,12 +81,10 @@ def command(
     Creates the topics that are missing, and waits for Kafka if it is not there yet. A second fleet
     app stands by until the first one is gone.
     """
-    signal.signal(signal.SIGTERM, lambda _, __: sys.exit(0))  # importing Faust takes a moment
     from ..streams.web import require_token
 
     if port:
         require_token(host, token)
-    from ..streams import logs
     from ..streams.faust_adapter import Settings, serve
     from ..streams.fleet.alerts import Destination
     from ..streams.fleet.model import Limits
@@ -105,6 +95,5 @@ def command(
         *([Destination("webhook", webhook, webhook_min_action)] if webhook else []),
         *([Destination("slack", slack, slack_min_action)] if slack else []),
     ]
-    logs.configure(log_level, log_format)
     settings = Settings(replication=layout.replication, session_timeout=session_timeout)
     serve(run_fleet(connection, layout, settings, Limits(**limits), destinations, listener))

@@ -1,28 +1,20 @@
 """`loopwarden gateway`"""
 
-import signal
-import sys
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
 from ..client.connection import Connection
 from ..schemas.policy import Policy
-from .layout import layout_options
-from .options import PolicyType, env_option, kafka_options, log_format_option, log_level_option
+from .options import PORT, PolicyType, env_option
+from .service import service_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout
 
 
 @click.command("gateway")
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    default=4318,
-    envvar="LOOPWARDEN_GATEWAY_PORT",
-    show_envvar=True,
-)
+@env_option("--port", type=PORT, default=4318, envvar="LOOPWARDEN_GATEWAY_PORT")
 @env_option("--host", default="127.0.0.1", help="Any address but loopback needs --token.")
 @env_option("--token", help="The bearer token. Prefer the variable: flags show in process lists.")
 @env_option(
@@ -32,11 +24,10 @@ if TYPE_CHECKING:
     help="The largest body, counted after decompression.",
 )
 @env_option("--private", is_flag=True, help="Send Kafka only digests of arguments and outputs.")
-@click.option(
+@env_option(
     "--redact/--no-redact",
     default=True,
     envvar="LOOPWARDEN_REDACT",
-    show_envvar=True,
     help="Put digests in the place of secrets.",
 )
 @env_option(
@@ -45,10 +36,7 @@ if TYPE_CHECKING:
     default="default",
     help="The workers' policy. Only its `idle_seconds` matters here.",
 )
-@log_level_option
-@log_format_option
-@layout_options
-@kafka_options
+@service_options
 def command(
     connection: Connection,
     layout: "Layout",
@@ -59,8 +47,6 @@ def command(
     private: bool,
     redact: bool,
     policy: Policy,
-    log_level: str,
-    log_format: Literal["text", "json"] | None,
 ) -> None:
     """Take events, OpenTelemetry spans and CLI hooks over HTTP.
 
@@ -71,13 +57,10 @@ def command(
     GET  /v1/decisions   server-sent events
     GET  /healthz        200 while Kafka is there
     """
-    signal.signal(signal.SIGTERM, lambda _, __: sys.exit(0))  # the imports take a moment
     from ..client.scrub import Scrubber
-    from ..streams import logs
     from ..streams.gateway.service import Settings, run_gateway
     from .running import run_until_signalled
 
-    logs.configure(log_level, log_format)
     settings = Settings(
         host=host,
         port=port,

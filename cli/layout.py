@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import Command, env_option
+from .options import Command, env_option, with_options
 
 _OPTIONS = (
     env_option(
@@ -33,6 +33,4 @@ def layout_options(command: Command) -> Command:
 
         return command(layout=Layout(partitions, replication, retention_hours), **rest)
 
-    for option in reversed(_OPTIONS):
-        option(with_layout)
-    return with_layout
+    return with_options(_OPTIONS, with_layout)

@@ -16,8 +16,6 @@ from ..schemas.errors import LoopwardenError
 from .options import env_option
 from .terminal import err
 
-PORT = click.IntRange(1, 65535)
-
 data_dir_option = env_option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,11 +13,21 @@ from ..schemas.policy import PRESETS, Policy, load_policy
 
 Command = Callable[..., Any]
 
+PORT = click.IntRange(1, 65535)
+
 
 def env_option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
-    """An option that can also be set by its `LOOPWARDEN_*` variable."""
+    """An option that can also be set by its `LOOPWARDEN_*` variable, or by `envvar`."""
     variable = "LOOPWARDEN_" + flag.removeprefix("--").upper().replace("-", "_")
-    return click.option(flag, *names, envvar=variable, show_envvar=True, **settings)
+    settings.setdefault("envvar", variable)
+    return click.option(flag, *names, show_envvar=True, **settings)
+
+
+def with_options(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    """As if the options stood above the command as decorators, in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 _CONNECTION_OPTIONS = (
@@ -47,9 +57,7 @@ def kafka_options(command: Command) -> Command:
         connection = Connection(**{f.name: options.pop(f.name) for f in fields(Connection)})
         return command(connection=connection, **options)
 
-    for option in reversed(_CONNECTION_OPTIONS):
-        option(with_connection)
-    return with_connection
+    return with_options(_CONNECTION_OPTIONS, with_connection)
 
 
 class PolicyType(click.ParamType):
@@ -68,12 +76,7 @@ class PolicyType(click.ParamType):
 
 POLICY_HELP = f"A TOML policy file, or a preset: {', '.join(PRESETS)}."
 policy_option = env_option("--policy", type=PolicyType(), default="default", help=POLICY_HELP)
+reloaded_policy_option = env_option(
+    "--policy", default="default", metavar="FILE", help=f"{POLICY_HELP} Reloaded when it changes."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
-log_level_option = env_option(
-    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"
-)
-log_format_option = env_option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    help="By default, text on a terminal and JSON elsewhere.",
-)

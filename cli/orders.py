@@ -8,7 +8,7 @@ from ..client.connection import Connection
 from ..schemas.decisions import Action, Decision
 from ..schemas.text import printable
 from ..schemas.wire import event_from
-from .options import Command, json_option, kafka_options
+from .options import Command, json_option, kafka_options, with_options
 from .terminal import err, print_decision
 
 _OPTIONS = (
@@ -27,9 +27,7 @@ _OPTIONS = (
 
 
 def order_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(_OPTIONS, command)
 
 
 def give_order(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from ..client.connection import Connection
-from .local import PORT, Steps, data_dir_option, keep, notice, until_signalled
-from .options import POLICY_HELP, PolicyType, env_option
+from .local import Steps, data_dir_option, keep, notice, until_signalled
+from .options import PORT, PolicyType, env_option, reloaded_policy_option
 
 if TYPE_CHECKING:
     from ..streams.stack import Stack
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("up")
 @data_dir_option
-@env_option(
-    "--policy", default="default", metavar="FILE", help=f"{POLICY_HELP} Reloaded when it changes."
-)
+@reloaded_policy_option
 @env_option("--prefix", default=Connection.prefix, help="Names the topics and groups.")
 @click.option("--port", "kafka", type=PORT, help="Kafka's port; 9092 if that is free.")
 @click.option("--gateway-port", "gateway", type=PORT, help="4318 if that is free.")
