@@ -1,14 +1,32 @@
-"""What our HTTP servers share: listening, and who may call them."""
+"""What our HTTP servers share: listening, who may call them, and how they answer."""
 
 import hmac
 from collections.abc import AsyncGenerator, Container
 from contextlib import asynccontextmanager
 from ipaddress import ip_address
+from typing import Any
 
+import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from ..schemas.errors import LoopwardenError
+
+
+class Refusal(Exception):
+    """A request that is answered with an error. `details` go into a JSON answer."""
+
+    def __init__(self, status: int, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.status, self.details = status, details
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": "1"} if self.status == 503 else {}
+
+
+def json_response(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
 
 
 def is_loopback(host: str) -> bool:

@@ -9,7 +9,6 @@ from secrets import token_hex
 from typing import Any, TypeVar
 
 import msgspec
-import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Struct
@@ -19,7 +18,7 @@ from ...client.kafka import publish
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Note, Pardon, SessionId, Stop
 from ..faust_adapter import App
-from ..web import guard
+from ..web import Refusal, guard, json_response
 from . import timeline, views
 from .enforcement import switch
 from .engine import Engine
@@ -51,11 +50,6 @@ class _Switch(Struct):
 
 
 Body = TypeVar("Body", _SessionAction, _Switch)
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
 
 
 class Dashboard:
@@ -95,42 +89,42 @@ class Dashboard:
 
     def _fleet(self) -> Fleet:
         """Raises while the figures would be wrong or out of date."""
-        away = _Refusal(503, f"Kafka at {self._connection.broker} is not answering.")
+        away = Refusal(503, f"Kafka at {self._connection.broker} is not answering.")
         if self._running is None:
             raise away
         app, engine = self._running
         if app.watchdog.kafka_away or (self._health and self._health.kafka_away):
             raise away
         if app.ready and not engine.active:
-            raise _Refusal(503, "Another fleet app is at work; this one is standing by.")
+            raise Refusal(503, "Another fleet app is at work; this one is standing by.")
         if not (app.ready and engine.caught_up):
-            raise _Refusal(503, "The fleet app is reading its state from Kafka.")
+            raise Refusal(503, "The fleet app is reading its state from Kafka.")
         return engine.fleet
 
     async def _ready(self, _: web.Request) -> web.Response:
         self._fleet()
-        return _json({"ready": True})
+        return json_response({"ready": True})
 
     async def _overview(self, request: web.Request) -> web.Response:
         spans = {str(span): span for span in views.SPANS}
         if (span := spans.get(request.query.get("span", "300"))) is None:
-            raise _Refusal(400, f"`span` must be one of {', '.join(spans)}")
+            raise Refusal(400, f"`span` must be one of {', '.join(spans)}")
         about = {"prefix": self._connection.prefix, "health": self._health and self._health.view}
-        return _json(views.overview(self._fleet(), time.time(), span) | about)
+        return json_response(views.overview(self._fleet(), time.time(), span) | about)
 
     async def _minutes(self, _: web.Request) -> web.Response:
-        return _json(views.minutes(self._fleet()))
+        return json_response(views.minutes(self._fleet()))
 
     async def _search(self, request: web.Request) -> web.Response:
-        return _json(views.search(self._fleet(), request.query.get("q", "")))
+        return json_response(views.search(self._fleet(), request.query.get("q", "")))
 
     async def _session(self, request: web.Request) -> web.Response:
         roster = self._fleet().roster
         if (row := roster.rows.get(request.query.get("id", ""))) is None:
-            raise _Refusal(404, "No such session has been seen, or it is too long ago.")
+            raise Refusal(404, "No such session has been seen, or it is too long ago.")
         async with asyncio.timeout(_KAFKA_SECONDS):
             events = await self._log.events(row.partition, row.offsets)
-        return _json(
+        return json_response(
             {
                 "session": views.summary(row),
                 "children": len(roster.children.get(row.session_id, ())),
@@ -151,7 +145,7 @@ class Dashboard:
 
 async def _sent(sending: Awaitable[None]) -> web.Response:
     await asyncio.wait_for(sending, _KAFKA_SECONDS)
-    return _json({"sent": True})
+    return json_response({"sent": True})
 
 
 @web.middleware
@@ -159,12 +153,12 @@ async def _answering(request: web.Request, handler: Handler) -> web.StreamRespon
     """Every error is JSON with an `error` fit to show."""
     try:
         response = await handler(request)
-    except _Refusal as refusal:
-        response = _json({"error": refusal.message}, refusal.status)
+    except Refusal as refusal:
+        response = json_response({"error": str(refusal)}, refusal.status)
     except (LoopwardenError, TimeoutError) as error:
-        response = _json({"error": str(error) or "Kafka is not answering."}, 503)
+        response = json_response({"error": str(error) or "Kafka is not answering."}, 503)
     except web.HTTPClientError as error:
-        response = _json({"error": (error.text or error.reason).strip()}, error.status)
+        response = json_response({"error": (error.text or error.reason).strip()}, error.status)
         response.headers.update({k: v for k, v in error.headers.items() if k != "Content-Type"})
     response.headers.update(_HEADERS)
     return response
@@ -176,15 +170,15 @@ async def _order(request: web.Request) -> dict[str, Any]:
 
 async def _body(request: web.Request, kind: type[Body]) -> Body:
     if request.content_type != "application/json":  # which no form on another site can send
-        raise _Refusal(415, "the body must have Content-Type application/json")
+        raise Refusal(415, "the body must have Content-Type application/json")
     try:
         return msgspec.json.decode(await request.read(), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _Refusal(400, f"the body is not valid: {error}") from None
+        raise Refusal(400, f"the body is not valid: {error}") from None
 
 
 async def _alive(_: web.Request) -> web.Response:
-    return _json({"alive": True})
+    return json_response({"alive": True})
 
 
 def _page(name: str, content: bytes) -> Handler:
@@ -193,7 +187,3 @@ def _page(name: str, content: bytes) -> Handler:
         return web.Response(body=content, content_type=kind, charset="utf-8")
 
     return serve
-
-
-def _json(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")

@@ -12,23 +12,12 @@ import orjson
 from aiohttp import web
 
 from ...history.readers.values import Damaged
+from ..web import Refusal
 
 T = TypeVar("T")
 
 KAFKA_PATIENCE = 5.0  # seconds; an OpenTelemetry exporter waits for 10
 _SMALL = 2**14  # bytes
-
-
-class Refusal(Exception):
-    """A request that is answered with an error. `details` go into a JSON answer."""
-
-    def __init__(self, status: int, message: str, **details: Any) -> None:
-        super().__init__(message)
-        self.status, self.details = status, details
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"Retry-After": "1"} if self.status == 503 else {}
 
 
 async def read_body(request: web.Request) -> bytes:
@@ -80,7 +69,3 @@ def parse_json(text: bytes) -> Any:
 async def without_stalling(body: bytes, work: Callable[[], T]) -> T:
     """Work on a large body in a thread, so that hooks are answered meanwhile."""
     return work() if len(body) <= _SMALL else await asyncio.to_thread(work)
-
-
-def json_response(value: Any, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")

@@ -12,8 +12,9 @@ from ...detectors import contracts
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Family, Hold, SessionEnd, SessionStart, Tick
 from ...schemas.wire import MAX_EVENT_BYTES, event_from
+from ..web import Refusal, json_response
 from .board import Board
-from .bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
 from .publisher import Entry, Publisher
 
 MAX_EVENTS = 100_000  # in one request

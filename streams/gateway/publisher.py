@@ -17,7 +17,7 @@ from ...client.scrub import Scrubber
 from ...client.topics import Layout, ensure_topics
 from ...schemas.events import Event
 from ...schemas.wire import encode
-from .bodies import Refusal
+from ..web import Refusal
 
 log = logging.getLogger(__name__)
 

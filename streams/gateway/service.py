@@ -13,9 +13,8 @@ from ...client.kafka import KafkaUnavailable, wait_for_kafka
 from ...client.scrub import Scrubber
 from ...client.topics import Layout
 from ...schemas.policy import Policy
-from ..web import guard, require_token, serving
+from ..web import Refusal, guard, json_response, require_token, serving
 from .board import Board
-from .bodies import Refusal, json_response
 from .decisions import Decisions
 from .events import Events
 from .hooks.route import Hooks

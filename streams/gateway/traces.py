@@ -15,7 +15,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from ...client.kafka import KafkaUnavailable
 from ...history.readers.otlp_calls import Batch, SpanCalls
 from ...history.readers.otlp_spans import InvalidSpans, spans_from_json, spans_from_protobuf
-from .bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from ..web import Refusal, json_response
+from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
 from .publisher import Entry, Publisher
 
 log = logging.getLogger(__name__)

@@ -17,8 +17,9 @@ from ....client.kafka import KafkaUnavailable
 from ....schemas.decisions import Decision
 from ....schemas.errors import InvalidEvent
 from ....schemas.wire import event_from
+from ...web import Refusal, json_response
 from ..board import Board, Standing
-from ..bodies import KAFKA_PATIENCE, Refusal, json_response, parse_json, read_body, without_stalling
+from ..bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
 from ..publisher import Entry, Publisher
 from . import DIALECTS
 from .dialect import Answer, Call, Dialect, Moment, Payload, context
