@@ -18,6 +18,7 @@ import orjson
 
 from ..detectors import noise, wording
 from ..detectors.fingerprints import as_bytes, essential_args, is_unknown
+from ..detectors.wording import MESSAGE, RECEIPT
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Checkpoint, Event, Pardon, Stop, ToolCall
 from ..schemas.rules import Rules
@@ -32,7 +33,6 @@ _MOST_DENOISED = 2**20
 _LONGEST_PIECE = 2**15
 _BREAKS = re.compile(rb'(\\n|,[" ]|><)')
 _PIECES = re.compile(rb"(?:[^\n,]*[\n,]){0,200}")
-_RECEIPT, _MESSAGE = 100, 240  # the sizes by which the detectors tell kinds of output apart
 _COMMENTS = Rules().ignore_args
 
 
@@ -123,9 +123,9 @@ class Scrubber:
         """Digests, with only what the detectors need to know of the kind and size of the reply."""
         if is_unknown(output) or not (text := as_bytes(output)):
             return "" if output == "" else None
-        digits = 32 if len(text) < _RECEIPT else 64
+        digits = 32 if len(text) < RECEIPT else 64
         sealed = _kind_of(text) + _digests(text, self._keyed, digits)
-        return sealed if len(text) < _RECEIPT else sealed.ljust(_RECEIPT, ".")
+        return sealed if len(text) < RECEIPT else sealed.ljust(RECEIPT, ".")
 
     def _keyed(self, content: bytes) -> str:
         return hmac.digest(self._key, content, "sha256").hex()
@@ -152,9 +152,7 @@ def _without_noise(text: bytes) -> bytes:
     if len(text) > _MOST_DENOISED:
         return text
     clean = b"\n".join(sorted(map(_denoised_line, text.lower().split(b"\n"))))
-    if len(text) > 64 and len(clean) < len(text) / 5:
-        return text  # where there is little else, the ids or times are the answer
-    return clean
+    return text if noise.is_the_answer(text, clean) else clean
 
 
 def _denoised_line(line: bytes) -> bytes:
@@ -165,13 +163,13 @@ def _denoised_line(line: bytes) -> bytes:
 
 def _kind_of(reply: bytes) -> str:
     """Words that the detectors read as they would have read the reply."""
-    lower = reply[:_MESSAGE].lower()
+    lower = reply[:MESSAGE].lower()
     kind = ""
-    if len(reply) <= _MESSAGE and wording.reads_as_failure(lower):
+    if len(reply) <= MESSAGE and wording.reads_as_failure(lower):
         kind = "error "
-    elif len(reply) <= _MESSAGE and wording.reads_as_nothing(lower):
+    elif len(reply) <= MESSAGE and wording.reads_as_nothing(lower):
         kind = "0 results "
-    elif len(reply) <= _MESSAGE and wording.reads_as_receipt(lower):
+    elif len(reply) <= MESSAGE and wording.reads_as_receipt(lower):
         kind = "success "
     return kind + ("pending " if wording.asks_for_patience(lower) else "")
 

@@ -125,6 +125,11 @@ def _kept(match: re.Match[bytes]) -> bytes:
     return match[0] if match.lastgroup else b""
 
 
+def is_the_answer(text: bytes, clean: bytes) -> bool:
+    """Whether so little is left without the ids and times that they were what was asked for."""
+    return len(text) > 64 and len(clean) < len(text) / 5
+
+
 def without_ranking(text: bytes) -> bytes:
     """Without the ranks and scores that make the same search results look different."""
     return _ASIDE.sub(b"", _SCORE.sub(b"", _RANK.sub(b"\n", b"\n" + text)))[1:]

@@ -33,8 +33,8 @@ def without_noise(
     if len(output) > _ALWAYS_MASKED and not memory.recall(digest(noise.shape(output), key)):
         return None
     clean = noise.denoised(output.lower().replace(b"\\n", b"\n"))  # as JSON writes it
-    if len(output) > 64 and len(clean) < len(output) / 5:
-        return None  # where there is little else, the ids or times are the answer
+    if noise.is_the_answer(output, clean):
+        return None
     clean = mask(clean) if mask else clean
     return digest(b"\n".join(sorted(clean.split(b"\n"))), key)
 

@@ -19,9 +19,8 @@ from .findings import TOOL_CHARS, Call, Gain, since_progress, stall
 from .fingerprints import as_bytes, essential_args, sample
 from .memory import Memory
 from .similarity import reworded
+from .wording import MESSAGE, RECEIPT
 
-_RECEIPT = 100  # bytes: a shorter output may only confirm that something was done
-_MESSAGE = 240  # a shorter one may be read for what it says
 _PAGE = 4000  # a longer one may be a whole screen, which need not show what the call did
 _QUESTION = re.compile(rb'"(?:q|query|question)":"')
 _REF = re.compile(
@@ -83,7 +82,7 @@ class _Assessment(Struct, gc=False):
         memory, event, call, output = self.memory, self.event, self.call, self.output
         if call.ts is not None and pace.rested(memory.window, call, self.rules.progress):
             memory.forget()
-        if event.status is None and output and len(output) <= _MESSAGE:
+        if event.status is None and output and len(output) <= MESSAGE:
             call.failed = wording.reads_as_failure(output.lower())
         if call.key is not None:
             answer = digest(b"%d" % (call.result or 0), call.key)
@@ -122,15 +121,15 @@ class _Assessment(Struct, gc=False):
 
     def _further_noise(self, output: bytes) -> Callable[[bytes], bytes] | None:
         """What else is noise when a call is made again with nothing gained in between."""
-        if self.call.failed and not wording.asks_for_patience(sample(output, _MESSAGE).lower()):
+        if self.call.failed and not wording.asks_for_patience(sample(output, MESSAGE).lower()):
             return noise.without_numbers
-        numbered = len(output) <= _MESSAGE and wording.issues_serials(self.event.tool)
+        numbered = len(output) <= MESSAGE and wording.issues_serials(self.event.tool)
         return noise.without_serials if numbered else None
 
     def _of_new_answer(self) -> Gain:
         """A long answer that is new as a whole may still hold no line that is."""
         output = self.output
-        if output is None or len(output) < _MESSAGE:
+        if output is None or len(output) < MESSAGE:
             return "progress"
         learned = novelty.of_lines(self.memory, self.agent, output) != "nothing"
         return "progress" if learned else "excused"
@@ -138,7 +137,7 @@ class _Assessment(Struct, gc=False):
     def _is_routine(self) -> bool:
         """Whether it is a step that goes with each piece of work, such as a click on Save."""
         window, output = self.memory.window, self.output
-        brief = output is not None and len(output) < _RECEIPT and not self.call.failed
+        brief = output is not None and len(output) < RECEIPT and not self.call.failed
         return brief and bool(window) and window[-1].gain != "nothing"
 
     def _of_new_call(self) -> Gain:
@@ -147,22 +146,18 @@ class _Assessment(Struct, gc=False):
             return "nothing" if self._rewords_another() else "progress"
         size = len(output)
         effect = wording.effect_of(self.event.tool)
-        may_be_empty = 0 < size <= _MESSAGE and effect != "acts"
+        may_be_empty = 0 < size <= MESSAGE and effect != "acts"
         if self.call.failed or (may_be_empty and wording.reads_as_nothing(output.lower())):
             asked = b"%s %s" % (self.call.tool.encode(), self.args or b"")
             return novelty.of_failure(memory, agent, asked, output)
-        asks = size > _MESSAGE and effect == "unknown" and _QUESTION.search(self.call.args)
+        asks = size > MESSAGE and effect == "unknown" and _QUESTION.search(self.call.args)
         if effect == "searches" or asks:
             return novelty.of_search(memory, agent, self.event.args, output)
-        if size >= _RECEIPT and effect != "acts":
+        if size >= RECEIPT and effect != "acts":
             if effect == "clicks" and self._shows_a_known_page(output):
                 return "nothing"
             gain = novelty.of_lines(memory, agent, output)
-            if (
-                gain == "progress"
-                or size > _MESSAGE
-                or not wording.reads_as_receipt(output.lower())
-            ):
+            if gain == "progress" or size > MESSAGE or not wording.reads_as_receipt(output.lower()):
                 return gain
         elif not memory.recall(digest(output, agent)):
             return "progress"
@@ -179,7 +174,7 @@ class _Assessment(Struct, gc=False):
         if self._differs_only_in(_REF):
             # Refs get renumbered, so this may be the same element. The last look tells.
             return "nothing" if self.memory.window[-1].gain == "nothing" else "excused"
-        return "progress" if len(output) < _RECEIPT else "excused"
+        return "progress" if len(output) < RECEIPT else "excused"
 
     def _shows_a_known_page(self, output: bytes) -> bool:
         """Whether a click like the last ones leads to the same page, its refs renumbered."""
@@ -229,4 +224,4 @@ class _Assessment(Struct, gc=False):
         again = [c.gain for c in self.memory.window if c.key == call.key and c.repeated]
         if again.count("progress") >= 2:
             return False  # a poll that has been advancing
-        return not wording.asks_for_patience(sample(output, _MESSAGE).lower())
+        return not wording.asks_for_patience(sample(output, MESSAGE).lower())

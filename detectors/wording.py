@@ -8,6 +8,9 @@ from .similarity import words
 
 Effect = Literal["acts", "searches", "clicks", "unknown"]
 
+RECEIPT = 100  # bytes: a shorter output may only confirm that something was done
+MESSAGE = 240  # a shorter one may be read for what it says
+
 _remembered = lru_cache(maxsize=4096)  # names and short replies recur
 
 _ACTS = words(
