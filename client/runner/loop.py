@@ -54,8 +54,17 @@ class Loop:
         stop_on_repeats: bool = True,
     ) -> Result:
         """Start the loop, and return when it has ended."""
-        plan = self._plan(step, bounds, until or Until(), input, session_id, agent, stop_on_repeats)
-        return _wait_for(self._start(plan, step, until))
+        return _wait_for(
+            self.run_async(
+                step,
+                bounds,
+                until,
+                input=input,
+                session_id=session_id,
+                agent=agent,
+                stop_on_repeats=stop_on_repeats,
+            )
+        )
 
     async def run_async(
         self,
@@ -69,8 +78,25 @@ class Loop:
         stop_on_repeats: bool = True,
     ) -> Result:
         """As `run`. Cancelling it leaves the loop ready to resume."""
-        plan = self._plan(step, bounds, until or Until(), input, session_id, agent, stop_on_repeats)
-        return await self._start(plan, step, until)
+        if not bounds:
+            raise LoopRefused("no bound, no start: limit the iterations, the time or the cost")
+        until = until or Until()
+        session_id = session_id or f"loop-{uuid.uuid4().hex[:12]}"
+        _validated(SessionStart(session_id=session_id, agent=agent), SessionStart)
+        plan = Plan(
+            session_id=session_id,
+            agent=agent,
+            command=None if callable(step) else _runnable(step, os.getcwd()),
+            cwd=os.getcwd(),
+            input=as_json(input, "the input"),
+            bounds=_validated(bounds, Bounds),
+            contract=until.contract(),
+            until_files=tuple(os.fspath(path) for path in until.files),
+            until_commands=tuple(until.commands),
+            until_check=until.check is not None,
+            stop_on_repeats=stop_on_repeats,
+        )
+        return await self._start(plan, step if callable(step) else None, until.check)
 
     def resume(
         self,
@@ -108,35 +134,7 @@ class Loop:
         self._folder.state()
         return list(self._folder.checkpoints())
 
-    def _plan(
-        self,
-        step: Step,
-        bounds: Bounds,
-        until: Until,
-        input: Any,
-        session_id: str | None,
-        agent: str | None,
-        stop_on_repeats: bool,
-    ) -> Plan:
-        if not bounds:
-            raise LoopRefused("no bound, no start: limit the iterations, the time or the cost")
-        session_id = session_id or f"loop-{uuid.uuid4().hex[:12]}"
-        _validated(SessionStart(session_id=session_id, agent=agent), SessionStart)
-        return Plan(
-            session_id=session_id,
-            agent=agent,
-            command=None if callable(step) else _runnable(step, os.getcwd()),
-            cwd=os.getcwd(),
-            input=as_json(input, "the input"),
-            bounds=_validated(bounds, Bounds),
-            contract=until.contract(),
-            until_files=tuple(os.fspath(path) for path in until.files),
-            until_commands=tuple(until.commands),
-            until_check=until.check is not None,
-            stop_on_repeats=stop_on_repeats,
-        )
-
-    async def _start(self, plan: Plan, step: Step, until: Until | None) -> Result:
+    async def _start(self, plan: Plan, function: Function | None, check: Function | None) -> Result:
         folder = self._folder
         with folder.locked():
             if folder.holds_a_loop():
@@ -144,7 +142,6 @@ class Loop:
                     f"{folder.path} already holds a loop: go on with `loopwarden resume "
                     f"{shlex.quote(str(folder.path))}`, or choose another folder"
                 )
-            function, check = step if callable(step) else None, until.check if until else None
             state = State(bounds=plan.bounds, plan=plan)
             engine = Engine(folder, state, function, check, self._observer)
             return await engine.run(self._connection, resumed=False)
