@@ -28,23 +28,22 @@ from benchmarks.worker_rig import (
 from loopwarden.client.connection import Connection
 from loopwarden.client.routing import partition_of
 from loopwarden.client.topics import ensure_topic
-from loopwarden.detectors import Session, judge
-from loopwarden.schemas import Policy, event_from
+from loopwarden.detectors import SessionProcessor
+from loopwarden.schemas import event_from
 from loopwarden.streams.faust_adapter.table import CHANGELOG_CONFIGS, Row
-from loopwarden.streams.fleet.tally import Tally
+from loopwarden.streams.stats.partition import PartitionStats
 from loopwarden.streams.worker.partition import SESSION, Snapshot
 
 IDLE_SECONDS = 60
 
 
 def snapshot_of(run: worker_traffic.Run) -> Snapshot:
-    policy, tally, snapshot = Policy(), Tally(0), Snapshot(1, Session())
+    processor, totals, stats = SessionProcessor(), PartitionStats(0), None
     at = time.time() + 3600  # so that it does not expire before its next event
     for offset, event in enumerate(map(event_from, run)):
-        made = judge(policy, snapshot.session, event, at)
-        snapshot.trace = tally.observe(snapshot.trace, event, snapshot.session, made, offset, at)
-    tally.advance(len(run), at)
-    return snapshot
+        stats = totals.observe(stats, event, processor.process(event, at), offset, at)
+    totals.advance(len(run), at)
+    return Snapshot(1, processor.sessions.get(run[0]["session_id"]), stats)
 
 
 def seed(connection: Connection, names: list[str], runs: list[worker_traffic.Run]) -> None:
@@ -53,7 +52,7 @@ def seed(connection: Connection, names: list[str], runs: list[worker_traffic.Run
     snapshots, sender = [*map(snapshot_of, runs)], Sender(connection, linger_ms=20)
     for number, name in enumerate(names):
         snapshot, partition = snapshots[number % len(runs)], partition_of(name.encode(), PARTITIONS)
-        snapshot.trace.row.session_id = name
+        snapshot.stats.summary.session_id = name
         row = Row.of(partition, SESSION + name, -1, None, "seed", msgspec.msgpack.encode(snapshot))
         sender.write(topic, row.key, row.stored, partition)
     sender.flush()

@@ -16,14 +16,16 @@ from ..history.compare import Change, Comparison
 from ..history.outcomes import Label
 from ..history.readers.report import counted
 from ..history.replay import Log, Replay, judged
-from ..history.scoring import Run, Score, Scores, Spend, outcome_of, score
-from ..history.timeline import Moment, Timeline
+from ..history.scoring import ReplayedRun, Score, Scores, Spend, outcome_of, score
+from ..history.timeline import Timeline, TimelineEntry
 from ..schemas.errors import LoopwardenError
 from ..schemas.policy import Policy
 from ..schemas.text import printable
 from .terminal import decision_line, out, print_decision, print_json_line
 
 Labels = Mapping[str, Label]
+
+_GAIN_STYLES: dict[str | None, str] = {"progress": "green", "nothing": "yellow"}
 
 
 def decisions(log: Log, policy: Policy, as_json: bool) -> str:
@@ -37,7 +39,7 @@ def decisions(log: Log, policy: Policy, as_json: bool) -> str:
         if run.stopped:
             stopped, saved = stopped + 1, saved + run.after_stop
             worst = max(worst or run, run, key=lambda run: run.after_stop.calls)
-        elif any(verdict.action == "warn" for verdict in run.verdicts):
+        elif any(decision.action == "warn" for decision in run.decisions):
             warned += 1
     summary = f"{counted(sessions, 'session')}: {stopped:,} stopped, {warned:,} only warned."
     if worst and saved.calls:
@@ -104,8 +106,8 @@ def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
         "agent": run.agent,
         "outcome": outcome_of(run, labels),
         "change": change.kind,
-        "before": [*map(msgspec.structs.asdict, run.verdicts)],
-        "after": [*map(msgspec.structs.asdict, change.after.verdicts)],
+        "before": [*map(msgspec.structs.asdict, run.decisions)],
+        "after": [*map(msgspec.structs.asdict, change.after.decisions)],
         "saved": msgspec.structs.asdict(change.saved)
         | {"cost_usd": round(change.saved.cost_usd, 6)},
     }
@@ -125,10 +127,10 @@ def _change_table(changes: list[Change], labels: Labels) -> Table:
     return table
 
 
-def _fate(run: Run) -> str:
+def _fate(run: ReplayedRun) -> str:
     """Its first stop or, failing that, its first decision."""
-    halts = (verdict for verdict in run.verdicts if verdict.action in ("stop", "escalate"))
-    if (first := next(halts, None) or next(iter(run.verdicts), None)) is None:
+    halts = (decision for decision in run.decisions if decision.action in ("stop", "escalate"))
+    if (first := next(halts, None) or next(iter(run.decisions), None)) is None:
         return "nothing"
     return f"{first.action} #{first.seq} {first.strategy}{' (shadow)' * first.shadow}"
 
@@ -136,37 +138,38 @@ def _fate(run: Run) -> str:
 def timeline(log: Log, policy: Policy, session_id: str, as_json: bool) -> str:
     line = Timeline(policy, session_id)
     deque(judged(log, line.judge), maxlen=0)
-    moments = line.moments()
-    timed = any(moment.ts is not None for moment in moments)
-    for moment in moments:
+    entries = line.entries()
+    timed = any(entry.ts is not None for entry in entries)
+    for entry in entries:
         if as_json:
-            _print_json({"session_id": session_id} | msgspec.to_builtins(moment))
+            _print_json({"session_id": session_id} | msgspec.to_builtins(entry))
             continue
-        out.print(_moment_line(moment, timed), soft_wrap=True)
-        for decision in moment.decisions:
+        out.print(_entry_line(entry, timed), soft_wrap=True)
+        for decision in entry.decisions:
             out.print(Text(" " * 7) + decision_line(decision), soft_wrap=True)
-    run = line.replay.run(session_id) or Run(session_id, Spend())
-    offending = counted(sum(moment.offending for moment in moments), "offending call")
+    run = line.replay.run(session_id) or ReplayedRun(session_id, Spend())
+    offending = counted(sum(entry.offending for entry in entries), "offending call")
     after = f" After the stop came {_amounts(run.after_stop)}." if run.after_stop.calls else ""
     return f"{_amounts(run.spent)}; {offending}, marked with >.{after}"
 
 
-def _moment_line(moment: Moment, timed: bool) -> Text:
-    clock = "" if moment.ts is None else f"{datetime.fromtimestamp(moment.ts, UTC):%H:%M:%S}"
+def _entry_line(entry: TimelineEntry, timed: bool) -> Text:
+    clock = "" if entry.ts is None else f"{datetime.fromtimestamp(entry.ts, UTC):%H:%M:%S}"
     line = Text.assemble(
-        ("> " if moment.offending else "  ", "bold red"),
-        (f"{'' if moment.seq is None else moment.seq:>4} " + f"{clock:<9}" * timed, "dim"),
+        ("> " if entry.offending else "  ", "bold red"),
+        (f"{'' if entry.seq is None else entry.seq:>4} " + f"{clock:<9}" * timed, "dim"),
     )
-    if moment.tool is None:
-        return line.append(f"[{moment.type}] {moment.status or ''}".rstrip(), "italic")
-    line.append(printable(moment.tool, 40), "bold red" if moment.offending else "bold")
+    if entry.tool is None:
+        return line.append(f"[{entry.type}] {entry.status or ''}".rstrip(), "italic")
+    line.append(f"{entry.progress_rule or 'exempt':<14} ", _GAIN_STYLES.get(entry.gain, "dim"))
+    line.append(printable(entry.tool, 40), "bold red" if entry.offending else "bold")
     room = max((out.width if out.is_terminal else 160) - len(line), 40)
-    line.append(f" {printable(moment.args or '', room // 2)}")
-    if moment.status == "error":
+    line.append(f" {printable(entry.args or '', room // 2)}")
+    if entry.status == "error":
         line.append("  failed", "red")
-    if moment.output:
+    if entry.output:
         room = max((out.width if out.is_terminal else 160) - len(line) - 4, 15)
-        line.append(f"  → {printable(moment.output, room)}", "dim")
+        line.append(f"  → {printable(entry.output, room)}", "dim")
     return line
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from ..detectors.duplicates import REMEMBERED
+from ..detectors.state.duplicates import REMEMBERED
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Event
 from ..schemas.text import printable

@@ -16,9 +16,11 @@ from typing import Any, TypeVar
 import msgspec
 import orjson
 
-from ..detectors import noise, wording
-from ..detectors.fingerprints import as_bytes, essential_args, is_unknown
-from ..detectors.wording import MESSAGE, RECEIPT
+from ..detectors.classify import replies
+from ..detectors.classify.arguments import essential_args
+from ..detectors.classify.replies import MESSAGE, RECEIPT
+from ..detectors.text import noise
+from ..detectors.text.values import as_bytes, is_unknown
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Checkpoint, Event, Pardon, Stop, ToolCall
 from ..schemas.rules import Rules
@@ -165,13 +167,13 @@ def _kind_of(reply: bytes) -> str:
     """Words that the detectors read as they would have read the reply."""
     lower = reply[:MESSAGE].lower()
     kind = ""
-    if len(reply) <= MESSAGE and wording.reads_as_failure(lower):
+    if len(reply) <= MESSAGE and replies.reads_as_failure(lower):
         kind = "error "
-    elif len(reply) <= MESSAGE and wording.reads_as_nothing(lower):
+    elif len(reply) <= MESSAGE and replies.reads_as_nothing(lower):
         kind = "0 results "
-    elif len(reply) <= MESSAGE and wording.reads_as_receipt(lower):
+    elif len(reply) <= MESSAGE and replies.reads_as_receipt(lower):
         kind = "success "
-    return kind + ("pending " if wording.asks_for_patience(lower) else "")
+    return kind + ("pending " if replies.asks_for_patience(lower) else "")
 
 
 def _plain(content: bytes) -> str:

@@ -1,13 +1,26 @@
 """The pure core: a policy, a session's state and an event give decisions.
 
-Nothing here does I/O, reads a clock, draws a random number or calls `hash()`, so the worker,
-replay, tuning and the in-process guards all decide alike.
+Nothing here reads a clock, draws a random number, calls `hash()` or does I/O while it judges, so
+the worker, replay, tuning and the in-process guards all decide alike. Start with `processor.py`;
+`docs/architecture.md` follows one event through the folders.
 """
 
-from .holds import Holds
 from .judge import judge
-from .session import Session
+from .processor import SessionProcessor
+from .result import Result
+from .state.holds import Holds
+from .state.session import Session
 from .timers import expires_at, fresh_if_expired, next_deadline
 from .warden import Warden
 
-__all__ = ["Holds", "Session", "Warden", "expires_at", "fresh_if_expired", "judge", "next_deadline"]
+__all__ = [
+    "Holds",
+    "Result",
+    "Session",
+    "SessionProcessor",
+    "Warden",
+    "expires_at",
+    "fresh_if_expired",
+    "judge",
+    "next_deadline",
+]

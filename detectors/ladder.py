@@ -1,36 +1,29 @@
-"""How hits become a level, and how a level changes.
+"""How a session's level changes.
 
     continue <--> warn --> stop --> escalate
 
-Only a warning passes by itself. A stop stands until it is lifted, and a session that goes on
-calling regardless is escalated, once.
+Loop rules raise it through a count of hits; limit rules propose a level directly. Only a warning
+ends by itself. A stop lasts until it is lifted, and a session that goes on calling after its stop
+is escalated, once. Enforced rules and those in shadow mode each have a ladder of their own.
 """
 
-from msgspec import Struct
+from collections.abc import Iterable, Sequence
 
-from ..schemas.decisions import Action
+from ..schemas.decisions import RANK, Action
 from ..schemas.rules import Ladder, Rules
-from .findings import Window
+from .decisions import Context, decide
+from .rules import CLEARED_BY_ANY_EVENT, LABELS
+from .rules.findings import Finding, Label, Proposal
+from .rules.rule_set import RuleSet
+from .state.session import LadderState
+from .state.window import WARN_ONLY, Window
 
-RANK: dict[Action, int] = {"continue": 0, "warn": 1, "stop": 2, "escalate": 3}
-
-
-class Standing(Struct, array_like=True, gc=False):
-    """Where a session stands with the enforced rules, or with those in shadow mode."""
-
-    level: Action = "continue"
-    strategy: str = ""  # the rule that set the level
-    hits: int = 0
-    ignored: int = 0  # calls made since a stop
-
-    @property
-    def halted(self) -> bool:
-        return self.level in ("stop", "escalate")
+_UNKNOWN_RULE = Label("")  # for a stop that another release stored
 
 
-def rung(hits: int, ladder: Ladder) -> Action:
+def level_for(hits: int, ladder: Ladder) -> Action:
     """
-    >>> [rung(hits, Ladder(warn=2, stop=4, escalate=6)) for hits in (1, 2, 4)]
+    >>> [level_for(hits, Ladder(warn=2, stop=4, escalate=6)) for hits in (1, 2, 4)]
     ['continue', 'warn', 'stop']
     """
     if hits < ladder.warn:
@@ -38,17 +31,95 @@ def rung(hits: int, ladder: Ladder) -> Action:
     return "warn" if hits < ladder.stop else "stop"
 
 
-def hits_after(hits: int, window: Window, found: bool, rules: Rules) -> int:
-    """The count after the last call of the window, on which a detector has or has not fired."""
-    call, ladder = window[-1], rules.ladder
-    if len(window) == 1 or not (found or rules.progress.enabled):
+def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
+    """Run the loop rules on the last call, and propose any higher level that the hits now reach."""
+    session, settings, proposals = context.session, rules.settings, list[Proposal]()
+    if rules.has_shadow_loops:
+        session.standing(shadow=True)  # starts the shadow ladder
+    for state, shadow in session.ladders():
+        if state.halted:
+            continue
+        fired = any(rules.hits(session, shadow))
+        state.hits = _hits_after(state.hits, session.window, fired, settings)
+        if fired:
+            state.hits = min(state.hits, _most_hits_under_holds(context, settings.ladder))
+            action = level_for(state.hits, settings.ladder)
+            if RANK[action] > RANK[state.level]:
+                proposals.append(Proposal(action, rules.strongest(session, shadow), shadow))
+    return proposals
+
+
+def raise_level(context: Context, proposals: Iterable[Proposal]) -> None:
+    """Follow the highest proposal, unless the session is at that level already or is stopped."""
+    for action, finding, shadow in sorted(proposals, key=lambda each: -RANK[each.action]):
+        state = context.session.standing(shadow)
+        if not state.halted and RANK[action] > RANK[state.level]:
+            decide(context, action, finding, shadow)
+
+
+def withdraw_warnings(context: Context, proposals: Sequence[Proposal]) -> None:
+    """End each warning that no hit and no proposal supports any more."""
+    for state, shadow in context.session.ladders():
+        has_hits = state.hits and state.strategy not in CLEARED_BY_ANY_EVENT
+        if state.level == "warn" and not has_hits and all(p.shadow != shadow for p in proposals):
+            reset(context, shadow, "Recovered: the session is making progress again")
+
+
+def reset(context: Context, shadow: bool, reason: str) -> None:
+    """Go back to `continue`, with no hits."""
+    state = context.session.standing(shadow)
+    if state.level != "continue":
+        decide(context, "continue", Finding(state.strategy, 1.0, reason, "Carry on."), shadow)
+    state.hits = state.calls_after_stop = 0
+
+
+def count_call_after_stop(context: Context, ladder: Ladder) -> None:
+    """If the session is stopped, count this call or iteration, and escalate after too many."""
+    for state, shadow in context.session.ladders():
+        if state.level == "stop" and not state.succeeded:
+            state.calls_after_stop += 1
+            if state.calls_after_stop >= ladder.escalate - ladder.stop:
+                decide(context, "escalate", _still_running(context, state), shadow)
+
+
+def _still_running(context: Context, state: LadderState) -> Finding:
+    session, count = context.session, state.calls_after_stop
+    cause = LABELS.get(state.strategy, _UNKNOWN_RULE).cause
+    steps = "tool calls or iterations" if session.meter.checkpoints else "tool calls"
+    if count == 1:
+        steps = steps.replace("calls", "call").removesuffix("s")
+    return Finding(
+        state.strategy,
+        1.0,
+        f"Still running after a stop {cause}: {count} more {steps} since then",
+        "This run has been stopped. Make no more tool calls.",
+        session.window[-count:],
+    )
+
+
+def _hits_after(hits: int, window: Window, fired: bool, settings: Rules) -> int:
+    """The count after the last call of the window, on which a loop rule has or has not fired."""
+    call, ladder = window[-1], settings.ladder
+    if len(window) == 1 or not (fired or settings.progress.enabled):
         return 0
-    if found and call.weight == "check":  # these can bring a warning, but never a stop
+    if fired and call.weight == WARN_ONLY:
         return max(hits, min(hits + 1, ladder.stop - 2))
-    if found:
-        warned = hits >= ladder.warn or hits + 2 < ladder.stop  # no leap over the warning
-        return hits + (2 if call.weight == "double" and warned else 1)
+    if fired:
+        skips_the_warning = hits < ladder.warn and hits + 2 >= ladder.stop
+        return hits + (2 if call.weight == "double" and not skips_the_warning else 1)
     if call.gain == "progress":
-        answered = call.key == window[-2].key is not None  # what was being polled has moved
-        return 0 if answered else max(hits - ladder.forgive, 0)
+        poll_was_answered = call.key == window[-2].key is not None
+        return 0 if poll_was_answered else max(hits - ladder.forgive, 0)
     return hits
+
+
+def _most_hits_under_holds(context: Context, ladder: Ladder) -> int:
+    """A hold prevents a loop stop by keeping the hits below `ladder.stop`."""
+    holds, at = context.holds, context.at
+    if holds and holds.until:
+        if holds.outage_behind(context.session.window, at):
+            return min(ladder.warn, ladder.stop - 1)
+        capped = holds.active("cap", at) and context.event.session_id not in holds.permits
+        if capped or holds.active("pause", at):
+            return ladder.stop - 1
+    return ladder.stop

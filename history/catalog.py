@@ -10,17 +10,20 @@ from typing import Literal
 from msgspec import Struct
 
 from ..client.scrub import Scrubber
-from ..detectors import duplicates
+from ..detectors import Session, SessionProcessor
 from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker, tools, verdict
+from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, SessionEnd, ToolCall
+from ..schemas.policy import Policy
 from ..schemas.text import printable
+from .disk_dict import DiskBackedDict
 from .outcomes import Label, succeeded
-from .shelf import Shelf
 
 REACH = 4000  # bytes of an output in which a chain may start; a worker can afford fewer
 CHECKED_WITHIN = 10  # calls after a refine or a branch, in which a check says whether it worked
 _JUDGED_BY_A_CHECK = ("refine", "branch")
 _QUOTED_CALLS = 24  # of each session, kept to be quoted
+_CLASSIFY_ONLY = Policy({"defaults": {"exempt": True}})
 _SCRUBBER = Scrubber()
 _DIGEST = re.compile(r"(?<=\[redacted) sha256:\w+")
 
@@ -83,11 +86,10 @@ class Findings:
             alike.append(entry)
 
 
-class _Followed(Struct, array_like=True):
+class _SessionPatterns(Struct, array_like=True):
     session_id: str
     tracker: PatternTracker
-    position: int = 0
-    marks: bytes = b""
+    running: bool = False  # it has had an event since its last `session_end`
     agent: str | None = None
     outcome: str | None = None
     shown: set[Pattern] = set()
@@ -110,7 +112,8 @@ class Catalog:
         self.weeks: dict[str | None, Mix] = defaultdict(Mix)
         self.agents: dict[str | None, Mix] = defaultdict(Mix)
         self._labels = labels or {}
-        self._sessions = Shelf(_Followed)
+        self._sessions = DiskBackedDict(_SessionPatterns)
+        self._processor = SessionProcessor(_CLASSIFY_ONLY, DiskBackedDict(Session))
 
     @property
     def calls(self) -> int:
@@ -125,21 +128,21 @@ class Catalog:
 
     def _entries(self, events: Iterable[Event]) -> Iterator[Entry]:
         for event in events:
-            session = self._sessions.get(event.session_id) or self._sessions.add(
-                event.session_id, _Followed(event.session_id, PatternTracker(reach=REACH))
-            )
-            yield from self._follow(session, event)
-        for session in self._sessions:
+            try:
+                result = self._processor.process(event)
+            except InvalidEvent:  # a contract that cannot be used: a worker would reject it too
+                continue
+            if result.seq is not None:
+                yield from self._follow(event, result.seq)
+        for session in self._sessions.values():
             yield from (entry for _, entry in session.waiting)
             self._count_run(session)
 
-    def _follow(self, session: _Followed, event: Event) -> Iterator[Entry]:
-        if (mark := duplicates.mark_of(event)) is not None:
-            if mark in session.marks:
-                return
-            session.marks = duplicates.remember(session.marks, mark)
-        seq = session.position if event.seq is None else event.seq
-        session.position += 1
+    def _follow(self, event: Event, seq: int) -> Iterator[Entry]:
+        name = event.session_id
+        if (session := self._sessions.get(name)) is None:
+            session = self._sessions[name] = _SessionPatterns(name, PatternTracker(reach=REACH))
+        session.running = True
         session.agent = event.agent or session.agent
         if type(event) is ToolCall:
             self.weeks[_week(event.ts)].calls += 1
@@ -148,12 +151,11 @@ class Catalog:
         elif type(event) is SessionEnd:
             yield from (entry for _, entry in session.waiting)
             session.outcome = event.outcome or session.outcome
-            session.tracker, session.position = PatternTracker(reach=REACH), 0
+            session.tracker, session.running = PatternTracker(reach=REACH), False
             session.waiting, session.calls = [], {}
-            session.marks = duplicates.beyond_the_run(session.marks)
 
-    def _count_run(self, session: _Followed) -> None:
-        if session.position or session.outcome or session.shown:
+    def _count_run(self, session: _SessionPatterns) -> None:
+        if session.running or session.outcome or session.shown:
             label = self._labels.get(session.session_id)
             success = succeeded(label.outcome if label else session.outcome)
             self.runs.add(success)
@@ -161,7 +163,7 @@ class Catalog:
                 self.patterns[pattern].runs.add(success)
 
 
-def _of_call(session: _Followed, call: ToolCall, seq: int) -> Iterator[Entry]:
+def _of_call(session: _SessionPatterns, call: ToolCall, seq: int) -> Iterator[Entry]:
     session.calls[seq] = _in_brief(call)
     if len(session.calls) > _QUOTED_CALLS:
         del session.calls[next(iter(session.calls))]
@@ -179,7 +181,7 @@ def _of_call(session: _Followed, call: ToolCall, seq: int) -> Iterator[Entry]:
         yield from _settle(session, verdict(call))
 
 
-def _settle(session: _Followed, passed: bool | None) -> Iterator[Entry]:
+def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[Entry]:
     waiting, session.waiting = session.waiting, []
     for deadline, entry in waiting:
         if passed is None and session.tracker.calls < deadline:
@@ -189,7 +191,7 @@ def _settle(session: _Followed, passed: bool | None) -> Iterator[Entry]:
             yield entry
 
 
-def _entry(session: _Followed, instance: Instance, call: ToolCall) -> Entry:
+def _entry(session: _SessionPatterns, instance: Instance, call: ToolCall) -> Entry:
     return Entry(
         pattern=instance.pattern,
         session_id=session.session_id,

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..client.connection import Connection
 from ..client.kafka import Record, read_range
-from ..detectors import duplicates
+from ..detectors.state import duplicates
 from ..schemas.errors import InvalidEvent, LoopwardenError
 from ..schemas.events import Checkpoint, Event, SessionEnd
 from ..schemas.wire import decode_event

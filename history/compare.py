@@ -7,15 +7,15 @@ from ..schemas.decisions import Decision
 from ..schemas.events import Event
 from ..schemas.policy import Policy
 from .replay import Replay
-from .scoring import Run, Spend
+from .scoring import ReplayedRun, Spend
 
 
 @dataclass(frozen=True)
 class Change:
     """A session whose decisions differ in place, action, strategy or shadow."""
 
-    before: Run
-    after: Run
+    before: ReplayedRun
+    after: ReplayedRun
 
     @property
     def kind(self) -> str:
@@ -45,5 +45,5 @@ class Comparison:
     def changes(self) -> Iterator[Change]:
         for before in self.before.runs():
             after = self.after.run(before.session_id)
-            if after and after.verdicts != before.verdicts:
+            if after and after.decisions != before.decisions:
                 yield Change(before, after)

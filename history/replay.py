@@ -1,41 +1,39 @@
-"""Judges past events as a worker would, and keeps account of each run."""
+"""Judges past events as a worker would, and records what each run spent and what was decided."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Protocol
 
-from msgspec import Struct
-
-from ..detectors import Holds, Session, fresh_if_expired, judge
+from ..detectors import Result, Session, SessionProcessor
 from ..schemas.decisions import Decision
 from ..schemas.errors import InvalidEvent
-from ..schemas.events import Checkpoint, Event, Hold, SessionEnd, ToolCall
+from ..schemas.events import Event, SessionEnd
 from ..schemas.policy import Policy
+from .disk_dict import DiskBackedDict
 from .readers import Reading
-from .scoring import Run, Spend, Stopped, Verdict
-from .shelf import Shelf
+from .scoring import ReplayedRun, Spend
 
-Entry = tuple[Event, float | None, int]
+LogEntry = tuple[Event, float | None, int]
 """An event, the log's time for it, and its partition."""
 
 Judge = Callable[[Event, float | None, int], Sequence[Decision]]
 
 
 class Log(Protocol):
-    def __iter__(self) -> Iterator[Entry]: ...
+    def __iter__(self) -> Iterator[LogEntry]: ...
 
     def refuse(self, reason: str) -> None:
         """Report that the latest entry could not be judged."""
 
 
 class FileLog:
-    """Files as a log of one partition that keeps no time, so that nothing expires."""
+    """Files as a log with one partition and no times of its own, so that no session expires."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[LogEntry]:
         return zip(self._reading, repeat(None), repeat(0))
 
     def refuse(self, reason: str) -> None:
@@ -43,14 +41,9 @@ class FileLog:
             self._reading.source.skip(reason)
 
 
-class _Followed(Struct, array_like=True):
-    session: Session
-    run: Run
-    settled: Spend | None = None  # what the run had spent at its last checkpoint
-
-
 class Replay:
     """
+    >>> from loopwarden.schemas import ToolCall
     >>> replay, call = Replay(), ToolCall(session_id="run-7", tool="ls", args="src", output="a.py")
     >>> [decision.action for _ in range(7) for decision in replay.judge(call)]
     ['warn', 'stop']
@@ -60,53 +53,43 @@ class Replay:
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
-        self._followed = Shelf(_Followed)
-        self._holds: dict[int, Holds] = defaultdict(Holds)
+        self._sessions = DiskBackedDict(Session)
+        self._runs = DiskBackedDict(ReplayedRun)
+        self._processors: dict[int, SessionProcessor] = defaultdict(
+            lambda: SessionProcessor(self.policy, self._sessions)
+        )
 
-    def judge(
-        self, event: Event, at: float | None = None, partition: int = 0
-    ) -> Sequence[Decision]:
+    def process(self, event: Event, at: float | None = None, partition: int = 0) -> Result:
         """`at` and `partition` say where a topic holds the event. In a file, nothing expires.
 
         Raises InvalidEvent for an event that a worker would send to the dead-letter topic.
         """
-        if type(event) is Hold:
-            self._holds[partition].apply(event, at)
-            return ()
-        name = event.session_id
-        followed = self._followed.get(name)
-        if followed is None:
-            followed = self._followed.add(name, _Followed(Session(), Run(name, Spend())))
-        if at is not None:
-            followed.session = fresh_if_expired(self.policy, followed.session, at)
-        session, run = followed.session, followed.run
-        position = session.position
-        decisions = judge(self.policy, session, event, at, self._holds[partition])
+        result = self._processors[partition].process(event, at)
+        if result.session is None:
+            return result
+        if (run := self._runs.get(event.session_id)) is None:
+            run = self._runs[event.session_id] = ReplayedRun(event.session_id, Spend())
         if type(event) is SessionEnd:
             run.outcome = event.outcome or run.outcome
-        elif session.position != position:  # else it is a duplicate
-            run.agent = session.agent
-            if type(event) is ToolCall:
-                spent = run.spent
-                spent.calls += 1
-                spent.tokens += event.tokens or 0
-                spent.cost_usd += event.cost_usd or 0.0
-            elif type(event) is Checkpoint:
-                _settle(followed, event)
-        for decision in decisions:
-            _note(run, decision)
-        return decisions
+        elif result.seq is not None:
+            run.agent, spent = result.session.agent, run.spent
+            spent.calls += result.call is not None
+            spent.tokens += result.tokens
+            spent.cost_usd += result.cost_usd
+        for decision in result.decisions:
+            run.add(decision)
+        return result
 
-    def runs(self) -> Iterator[Run]:
-        return (followed.run for followed in self._followed)
+    def judge(
+        self, event: Event, at: float | None = None, partition: int = 0
+    ) -> Sequence[Decision]:
+        return self.process(event, at, partition).decisions
 
-    def run(self, session_id: str) -> Run | None:
-        followed = self._followed.get(session_id)
-        return followed.run if followed else None
+    def runs(self) -> Iterator[ReplayedRun]:
+        return self._runs.values()
 
-    def session(self, session_id: str) -> Session | None:
-        followed = self._followed.get(session_id)
-        return followed.session if followed else None
+    def run(self, session_id: str) -> ReplayedRun | None:
+        return self._runs.get(session_id)
 
 
 def judged(log: Log, judge: Judge) -> Iterator[Decision]:
@@ -121,17 +104,3 @@ def judged(log: Log, judge: Judge) -> Iterator[Decision]:
         else:
             if decisions:
                 yield from decisions
-
-
-def _settle(followed: _Followed, checkpoint: Checkpoint) -> None:
-    """A checkpoint's cost and tokens include those of the calls since the last one."""
-    spent, before = followed.run.spent, followed.settled or Spend()
-    spent.tokens = max(spent.tokens, before.tokens + (checkpoint.tokens or 0))
-    spent.cost_usd = max(spent.cost_usd, before.cost_usd + (checkpoint.cost_usd or 0.0))
-    followed.settled = spent + Spend()
-
-
-def _note(run: Run, decision: Decision) -> None:
-    run.verdicts.append(Verdict(decision.seq, decision.action, decision.strategy, decision.shadow))
-    if decision.is_kill and run.stopped is None:
-        run.stopped = Stopped(decision.seq, decision.strategy, run.spent + Spend())

@@ -5,11 +5,12 @@ their last call. Saved is the share of failed runs' calls that came after the st
 """
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from ..schemas.decisions import Action
+from ..schemas.decisions import Action, Decision
 from .outcomes import Label, succeeded
 
 
@@ -37,7 +38,7 @@ class Stopped(Struct, array_like=True, gc=False):
     spent: Spend  # up to and including the call that caused it
 
 
-class Verdict(Struct, array_like=True, frozen=True, gc=False):
+class ComparedDecision(Struct, array_like=True, frozen=True, gc=False):
     """What matters of a decision when policies are compared."""
 
     seq: int
@@ -46,7 +47,7 @@ class Verdict(Struct, array_like=True, frozen=True, gc=False):
     shadow: bool
 
 
-class Run(Struct, array_like=True, gc=False):
+class ReplayedRun(Struct, array_like=True, gc=False):
     """What one session did, and what a policy made of it."""
 
     session_id: str
@@ -54,7 +55,13 @@ class Run(Struct, array_like=True, gc=False):
     agent: str | None = None
     outcome: str | None = None  # from its `session_end`
     stopped: Stopped | None = None
-    verdicts: list[Verdict] = []
+    decisions: list[ComparedDecision] = []
+
+    def add(self, decision: Decision) -> None:
+        seq, strategy = decision.seq, decision.strategy
+        self.decisions.append(ComparedDecision(seq, decision.action, strategy, decision.shadow))
+        if decision.is_kill and self.stopped is None:
+            self.stopped = Stopped(seq, strategy, copy(self.spent))
 
     @property
     def after_stop(self) -> Spend:
@@ -103,13 +110,13 @@ class Scores:
     unknown: int = 0  # runs left out for want of an outcome
 
 
-def outcome_of(run: Run, labels: Mapping[str, Label]) -> str | None:
+def outcome_of(run: ReplayedRun, labels: Mapping[str, Label]) -> str | None:
     """A label overrules the run's own `session_end`."""
     label = labels.get(run.session_id)
     return (label and label.outcome) or run.outcome
 
 
-def score(runs: Iterable[Run], labels: Mapping[str, Label]) -> Scores:
+def score(runs: Iterable[ReplayedRun], labels: Mapping[str, Label]) -> Scores:
     """Runs whose label names no source are grouped by agent."""
     scores = Scores()
     for run in runs:

@@ -10,7 +10,7 @@ from ..client.routing import belongs
 from ..schemas.errors import InvalidEvent
 from ..schemas.wire import decode_event
 from .readers.report import Report, counted
-from .replay import Entry
+from .replay import LogEntry
 
 
 class TopicLog:
@@ -29,7 +29,7 @@ class TopicLog:
         self._latest: Record | None = None
         self._records = self._misplaced = self._total = 0
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[LogEntry]:
         with asyncio.Runner() as runner:
             partitions = runner.run(self._survey())
             batches = read_range(self._connection, self._topic, self._since, self._until)
@@ -39,7 +39,7 @@ class TopicLog:
             finally:
                 runner.get_loop().run_until_complete(batches.aclose())
 
-    def _entries(self, batch: list[Record], partitions: int) -> Iterator[Entry]:
+    def _entries(self, batch: list[Record], partitions: int) -> Iterator[LogEntry]:
         for record in batch:
             self._latest = record
             self._records += 1

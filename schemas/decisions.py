@@ -7,6 +7,7 @@ from msgspec import Struct
 from .events import Labels
 
 Action = Literal["continue", "warn", "stop", "escalate"]
+RANK: dict[Action, int] = {"continue": 0, "warn": 1, "stop": 2, "escalate": 3}
 
 
 class Evidence(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -17,13 +17,13 @@ from msgspec import Meta
 
 from .bounds import Quantity
 from .errors import InvalidPolicy
+from .rule_tables import rules_with_tables, session_wide_settings
 from .rules import Rules, Section
 
 Table = dict[str, Any]
 S = TypeVar("S", bound=Section)
 
 PRESETS = ("default", "eager", "cautious")
-SESSION_WIDE = ("window_size", "circuit_breaker", "bounds", "silence", "spawning")
 
 
 class PolicyFile(Section, frozen=True):
@@ -56,7 +56,7 @@ class Policy:
         self._base = merge(tomllib.loads(preset.read_text("utf-8")), self._file.defaults)
         self.idle_seconds = self._file.idle_seconds
         self.rules = lru_cache(maxsize=4096)(self._resolve)
-        defaults = _convert(self._base, Rules, "defaults")
+        defaults = _as_rules(self._base, "defaults")
         self._check_overrides()
         meaning = (self.idle_seconds, defaults, [*self._file.agents.items()], self._tool_order())
         canonical = orjson.dumps(msgspec.to_builtins(meaning), option=orjson.OPT_SORT_KEYS)
@@ -70,7 +70,7 @@ class Policy:
         layers = [*map(_own, agents), *_matching(self._file.tools, tool)]
         for table in agents:
             layers += _matching(table.get("tools", {}), tool)
-        return _convert(merge(self._base, *layers), Rules, f"agent {agent!r} with tool {tool!r}")
+        return _as_rules(merge(self._base, *layers), f"agent {agent!r} with tool {tool!r}")
 
     def _tool_order(self) -> list[object]:
         nested = [[*table.get("tools", {})] for table in self._file.agents.values()]
@@ -82,7 +82,7 @@ class Policy:
         for name, table in self._file.agents.items():
             place = f"agents.{name}"
             inherited = merge(self._base, *map(_own, _matching(self._file.agents, name)))
-            _convert(merge(inherited, _own(table)), Rules, place)
+            _as_rules(merge(inherited, _own(table)), place)
             tools = _convert({"tools": table.get("tools", {})}, PolicyFile, place).tools
             _check_tools(inherited, tools, f"{place}.tools")
             for tool in (*self._file.tools, *tools):
@@ -132,13 +132,17 @@ def _matching(overrides: dict[str, Table], name: str | None) -> Iterator[Table]:
 
 def _check_tools(inherited: Table, tools: dict[str, Table], place: str) -> None:
     for name, table in tools.items():
-        for key in SESSION_WIDE:
+        for key in session_wide_settings():
             if key in table:
                 raise InvalidPolicy(
                     f"{place}.{name}.{key}: this applies to a whole session; "
                     "set it in [defaults] or for an agent"
                 )
-        _convert(merge(inherited, table), Rules, f"{place}.{name}")
+        _as_rules(merge(inherited, table), f"{place}.{name}")
+
+
+def _as_rules(table: Table, place: str) -> Rules:
+    return _convert(table, rules_with_tables(), place)
 
 
 def _convert(table: Table, section: type[S], place: str) -> S:
@@ -167,7 +171,7 @@ def _convert(table: Table, section: type[S], place: str) -> S:
 
 
 def _unknown_key(key: str, known: tuple[str, ...]) -> str:
-    if key in Rules.__struct_fields__ and "defaults" in known:
+    if key in rules_with_tables().__struct_fields__ and "defaults" in known:
         return "this setting belongs under [defaults]"
     if close := difflib.get_close_matches(key, known, n=1):
         return f"unknown key; did you mean `{close[0]}`?"

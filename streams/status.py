@@ -17,7 +17,7 @@ from msgspec import Struct
 from ..client.connection import Connection
 from ..client.kafka import STALL_SECONDS, KafkaUnavailable, Record, admin, consumer, partitions_of
 from ..client.routing import belongs
-from ..detectors.fingerprints import is_unknown
+from ..detectors.text.values import is_unknown
 from ..schemas.errors import InvalidEvent
 from ..schemas.events import ToolCall
 from ..schemas.wire import event_from

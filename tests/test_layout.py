@@ -7,10 +7,8 @@ from importlib.util import resolve_name
 
 import pytest
 
-from loopwarden.detectors.memory import Memory
-from loopwarden.detectors.progress import observe
-from loopwarden.schemas import ToolCall
-from loopwarden.schemas.rules import Progress, Rules
+from loopwarden.detectors import Warden
+from loopwarden.schemas import Policy, ToolCall
 from tests.support.data import ROOT
 
 LAYERS = ["schemas", "detectors", "client", "history", "streams", "cli"]
@@ -53,16 +51,24 @@ def test_the_core_imports_no_clock_network_or_chance():
 
 
 def calls(tools, args=None, output=None, states=None):
-    """For the detectors' examples: a window with a call to each tool, none of them progress."""
-    memory, rules = Memory(), Rules(progress=Progress(enabled=False))
+    """For the rules' examples: a session with a call to each tool, none of them progress."""
+    warden = Warden(Policy({"defaults": {"progress": {"enabled": False}}}))
     for seq, tool in enumerate(tools):
         fields = {"args": args[seq] if args else "", "state": states and states[seq]}
-        observe(memory, ToolCall(session_id="s", tool=tool, output=output, **fields), seq, rules)
-    return memory.window
+        warden.judge(ToolCall(session_id="s", tool=tool, output=output, **fields))
+    return warden.sessions["s"]
+
+
+def reason(rule, session):
+    """For the rules' examples: what a loop rule says of the session's last call."""
+    return rule.explain(rule.detect(session, Policy().rules(None, None)))[0]
+
+
+HELPERS = {"calls": calls, "reason": reason}
 
 
 @pytest.mark.parametrize("path", [p for p in FILES if ">>>" in (ROOT / p).read_text()], ids=str)
 def test_docstring_examples(path):
     name = ".".join(("loopwarden", *path.with_suffix("").parts)).removesuffix(".__init__")
-    failed, tried = doctest.testmod(importlib.import_module(name), extraglobs={"calls": calls})
+    failed, tried = doctest.testmod(importlib.import_module(name), extraglobs=HELPERS)
     assert (failed, tried > 0) == (0, True)

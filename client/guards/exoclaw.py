@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...detectors import exact_repeat, ping_pong
-from .recent import Recent, require_positive
+from ...detectors.rules import ExactRepeat, PingPong
+from .recent import RecentCalls, require_positive
 
 log = logging.getLogger("loopwarden")
 
@@ -46,7 +46,7 @@ class LoopDetectionPolicy:
     ) -> None:
         self.config = config or LoopDetectionConfig()
         self._on_warn = on_warn
-        self._recent = Recent(self.config.history_size)
+        self._recent = RecentCalls(self.config.history_size)
         self._supplied = Counter[str]()  # by `record`, and not yet met in `tools_used`
         self._progress = (0, 0)  # the iteration and the length of `tools_used`, when last asked
         self._warned = False
@@ -121,10 +121,10 @@ class LoopDetectionPolicy:
     def _loop_of(self, calls: int) -> _Loop | None:
         config, recent = self.config, self._recent
         for enabled, rule in (
-            (config.detect_repeat, exact_repeat),
-            (config.detect_ping_pong, ping_pong),
+            (config.detect_repeat, ExactRepeat(repeats=2)),
+            (config.detect_ping_pong, PingPong(calls=4)),
         ):
-            hit = rule.detect(recent.window, recent.rules) if enabled and recent.count else None
+            hit = recent.detect(rule) if enabled else None
             if hit and len(hit.calls) >= calls:
                 return _Loop(*rule.explain(hit))
         return None

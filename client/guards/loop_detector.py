@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Hashable
 
-from ...detectors import state_cycle
-from ...detectors.findings import trailing_period
-from .recent import Recent, require_positive
+from ...detectors.rules import StateCycle
+from ...detectors.state.window import trailing_period
+from .recent import RecentCalls, require_positive
 
 
 class LoopDetector:
@@ -25,7 +25,7 @@ class LoopDetector:
         self.action_history: list[str] = []
         self.state_fingerprints: list[Hashable] = []
         self._numbers: dict[Hashable, int] = {}  # equal fingerprints get the same number
-        self._steps = Recent(sys.maxsize)
+        self._steps = RecentCalls(sys.maxsize)
 
     def add_action(self, action: str, state_fingerprint: Hashable) -> None:
         number = self._numbers.setdefault(state_fingerprint, len(self._numbers))
@@ -41,8 +41,7 @@ class LoopDetector:
 
     def detect_state_cycle(self) -> int:
         """How many steps ago the current state was last seen, or 0 if it is new."""
-        steps = self._steps
-        hit = state_cycle.detect(steps.window, steps.rules) if steps.count else None
+        hit = self._steps.detect(StateCycle(visits=2))
         return (hit and hit.cycle_length) or 0
 
     def should_terminate(self) -> bool:

@@ -5,18 +5,20 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ...detectors import cycle_detection, exact_repeat, fuzzy_repeat, output_stagnation
-from ...detectors.findings import Hit
-from ...detectors.loops import DETECTORS
+from ...detectors.rules import CycleDetection, ExactRepeat, FuzzyRepeat, OutputStagnation
+from ...detectors.rules.base import LoopRule
+from ...detectors.rules.findings import Hit
 from ...schemas.errors import InvalidPolicy
-from .recent import Recent, require_positive
+from .recent import RecentCalls, require_positive
 from .verdicts import Action, ActionConfig, Decision
 
 _SHARE = 0.3  # of the calls it is compared with, that a call must match to be a hit
+_EXACT, _FUZZY = ExactRepeat(repeats=2), FuzzyRepeat(repeats=2)
+_STAGNATION, _CYCLE = OutputStagnation(repeats=2), CycleDetection(repeats=2, max_length=10)
 
 
 class _Found(NamedTuple):
-    strategy: str
+    rule: LoopRule
     hit: Hit
     enough: bool  # to count toward an action
 
@@ -43,7 +45,7 @@ class LoopGuard:
         self.action_config = action_config or ActionConfig()
         self.consecutive_hits = 0
         # A cycle shows only in its second round, so twice the window is remembered.
-        self._recent = Recent(2 * window_size, similarity_threshold)
+        self._recent = RecentCalls(2 * window_size, similarity_threshold)
 
     @property
     def step_count(self) -> int:
@@ -57,37 +59,37 @@ class LoopGuard:
         action = self.action_config.resolve_action(self.consecutive_hits)
         if found is None:
             return Decision(action, step_number=self.step_count)
-        strategy, hit, enough = found
-        reason, advice = DETECTORS[strategy].explain(hit)
+        rule, hit, enough = found
+        reason, advice = rule.explain(hit)
         confidence = hit.confidence if enough else min(hit.confidence, _SHARE)
-        return Decision(action, reason, strategy, confidence, self.step_count, advice)
+        return Decision(action, reason, rule.name, confidence, self.step_count, advice)
 
     def reset(self) -> None:
         self._recent.clear()
         self.consecutive_hits = 0
 
     def _findings(self) -> Iterator[_Found]:
-        rules, size = self._recent.rules, self.window_size
+        detect, size = self._recent.detect, self.window_size
         calls = self._recent.window
         window = calls[-size:]
-        if found := exact_repeat.detect(window, rules):
-            yield _Found("exact_repeat", found, len(found.calls) > _SHARE * size)
+        if found := detect(_EXACT, window):
+            yield _Found(_EXACT, found, len(found.calls) > _SHARE * size)
         same = [call for call in window if call.key == window[-1].key]  # in a row or not
         scattered = Hit(0.5, same) if len(same) > 1 else None
-        if found := fuzzy_repeat.detect(window, rules) or scattered:
-            yield _Found("fuzzy_repeat", found, len(found.calls) - 1 > _SHARE * (size - 1))
-        if found := output_stagnation.detect(window, rules):
+        if found := detect(_FUZZY, window) or scattered:
+            yield _Found(_FUZZY, found, len(found.calls) - 1 > _SHARE * (size - 1))
+        if found := detect(_STAGNATION, window):
             peers = sum(c.tool == window[-1].tool and c.result is not None for c in window)
-            yield _Found("output_stagnation", found, len(found.calls) - 1 > _SHARE * (peers - 1))
+            yield _Found(_STAGNATION, found, len(found.calls) - 1 > _SHARE * (peers - 1))
         # Tools that come round in order are a cycle whatever their arguments, unless the
         # outputs are given and differ.
         by_tool = [replace(call, key=hash((call.tool, call.result))) for call in calls]
         for sequence in (calls, by_tool):
-            found = cycle_detection.detect(sequence, rules)
+            found = detect(_CYCLE, sequence)
             if not (found and found.cycle_length):
                 continue
             if sequence is calls or len({call.tool for call in found.calls}) > 1:
-                yield _Found("cycle_detection", found, True)
+                yield _Found(_CYCLE, found, True)
 
 
 Listener = Callable[[Decision], object]

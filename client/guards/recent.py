@@ -1,57 +1,77 @@
-"""Turns whatever an agent passes into a window that the core's detectors can read."""
+"""Turns whatever an agent passes into a window of calls that the core's loop rules can read."""
 
+from functools import lru_cache
 from typing import cast
 
 import orjson
+from msgspec.structs import replace
 
-from ...detectors.findings import Call
-from ...detectors.memory import Memory
-from ...detectors.progress import observe
-from ...schemas import rules
+from ...detectors import Session, SessionProcessor
+from ...detectors.rules import RULES
+from ...detectors.rules.base import LoopRule
+from ...detectors.rules.findings import Hit
+from ...detectors.state.memory import Memory
+from ...detectors.state.window import Call
 from ...schemas.errors import InvalidPolicy
 from ...schemas.events import ToolCall
+from ...schemas.policy import Policy
+from ...schemas.rules import Rules
 
-_SAMPLE = 2000
+_SESSION_ID = "in-process"
 
 
-class Recent:
-    """The last `size` calls. Every argument counts, and no arguments match no arguments."""
+class _RecordOnly(Policy):
+    """Keeps the window and runs no rule: a guard runs the rules, and counts hits its own way."""
+
+    def __init__(self, window_size: int, similarity_threshold: float) -> None:
+        rules_off = {rule.name: {"enabled": False} for rule in RULES}
+        # A guard accepts values beyond the ranges that a policy file may have.
+        self._overrides = {"window_size": window_size, "similarity_threshold": similarity_threshold}
+        super().__init__(
+            {"defaults": rules_off | {"progress": {"enabled": False}, "sample_size": 2000}}
+        )
+
+    def _resolve(self, agent: str | None, tool: str | None) -> Rules:
+        return replace(super()._resolve(agent, tool), **self._overrides)
+
+
+_policy = lru_cache(maxsize=64)(_RecordOnly)
+
+
+class RecentCalls:
+    """The last `size` calls. Every argument counts, and two calls with no arguments are equal."""
 
     def __init__(self, size: int, similarity_threshold: float = 1.0) -> None:
-        self.rules = rules.Rules(
-            window_size=size,
-            sample_size=_SAMPLE,
-            similarity_threshold=similarity_threshold,
-            progress=rules.Progress(enabled=False),
-            exact_repeat=rules.ExactRepeat(repeats=2),
-            fuzzy_repeat=rules.FuzzyRepeat(repeats=2),
-            cycle_detection=rules.CycleDetection(repeats=2, max_length=10),
-            ping_pong=rules.PingPong(calls=4),
-            state_cycle=rules.StateCycle(visits=2),
-            output_stagnation=rules.OutputStagnation(repeats=2),
-        )
-        self.count = 0
-        self._memory = Memory()
+        self._policy = _policy(size, similarity_threshold)
+        self._session = Session()
+
+    @property
+    def count(self) -> int:
+        return self._session.usage.calls
 
     @property
     def window(self) -> list[Call]:
-        return self._memory.window
+        return self._session.window
 
     def add(
         self, tool: object, args: object = None, output: object = None, state: int | None = None
     ) -> None:
         call = ToolCall(
-            session_id="in-process",
+            session_id=_SESSION_ID,
             tool=_text(tool).encode(errors="backslashreplace").decode(),
             args=_text(args),
             output=None if output is None else _text(output),
             state=state,
         )
-        self.count += 1
-        observe(self._memory, call, self.count, self.rules)
+        SessionProcessor(self._policy, {_SESSION_ID: self._session}).process(call)
+
+    def detect(self, rule: LoopRule, window: list[Call] | None = None) -> Hit | None:
+        """What a rule finds in the window, or in the given calls instead."""
+        session = self._session if window is None else Session(memory=Memory(window))
+        return rule.detect(session, self._policy.rules(None, None)) if session.window else None
 
     def clear(self) -> None:
-        self.count, self._memory = 0, Memory()
+        self._session = Session()
 
 
 def require_positive(**settings: object) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from ...detectors.bounds import CONTRACT_MET, Usage, exhausted, extended, inherited, reached
-from ...detectors.findings import Finding
+from ...detectors.rules.bounds import exhausted, extended, inherited, reached
+from ...detectors.rules.findings import CONTRACT_MET, Finding
+from ...detectors.state.meter import Usage
 from ...schemas.bounds import Bounds
 from ..connection import Connection
 from . import processes, steps, until

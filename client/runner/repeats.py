@@ -11,7 +11,7 @@ import orjson
 from xxhash import xxh3_128_digest
 
 from ...detectors.contracts import parsed
-from ...detectors.findings import Finding
+from ...detectors.rules.findings import Finding
 from .steps import COST_FIELDS, as_stdin
 
 SAME_HANDOFFS = 5

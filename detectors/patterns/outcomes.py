@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from ..fingerprints import is_unknown
+from ..text.values import is_unknown
 
 _EDGE = 200  # bytes at each end of an output in which a failure is looked for
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, Literal, cast
 
-from ..fingerprints import is_unknown
+from ..text.values import is_unknown
 from . import shell
 from .steps import Deed, vocabulary
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ...schemas.events import ToolCall
-from ..session import unpack
+from ..state.stored import unpack
 from . import escalate, outcomes, tools
 from .branch import Branch
 from .chain import Chain

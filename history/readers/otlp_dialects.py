@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from ...detectors.fingerprints import is_unknown
+from ...detectors.text.values import is_unknown
 from .otlp_spans import Attributes, Span
 
 _TOOL_MARKS = {

@@ -11,15 +11,15 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ...client.runner.folder import StateFolder
-from ...detectors import Session, judge
-from ...detectors.bounds import Usage
+from ...detectors import SessionProcessor
+from ...detectors.state.meter import Usage
 from ...schemas.bounds import Bounds
 from ...schemas.errors import LoopwardenError
 from ...schemas.policy import Policy
 from . import calibration
 from .archive import PastRun
 
-# The meter stands still while a session is stopped, so nothing may stop one.
+# Time is not counted while a session is stopped, so this policy enforces nothing.
 _METER_ONLY = Policy({"defaults": {"exempt": True, "shadow": True}})
 
 
@@ -40,10 +40,10 @@ def good_run(run: PastRun) -> GoodRun | None:
     """What a successful run used, as the core meters it."""
     if not run.success:
         return None
-    session, usage = Session(), Usage()
-    for event in run.events():
-        judge(_METER_ONLY, session, event)
-        usage = usage if session.ended else session.usage
+    usage = Usage()
+    for result in map(SessionProcessor(_METER_ONLY).process, run.events()):
+        if result.session and not result.session.ended:
+            usage = result.session.usage
     return GoodRun(run.agent, astuple(usage)[:4])
 
 

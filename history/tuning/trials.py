@@ -7,15 +7,15 @@ and any number of bounds can be scored without judging again.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...detectors import Session, judge
+from ...detectors import Session, SessionProcessor
 from ...schemas.errors import InvalidPolicy
-from ...schemas.events import Event, ToolCall
+from ...schemas.events import Event
 from ...schemas.policy import Policy
 from ..scoring import Score
 from .archive import PastRun
 from .settings import Setting, laid_over
 
-Row = Mapping[Setting, Policy]
+LadderSeries = Mapping[Setting, Policy]  # from the most eager ladder to the most patient
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +43,9 @@ def score_of(trials: Iterable[Trial], setting: Setting) -> Score:
     return score
 
 
-def rows_for(base: Policy, agent: str | None) -> list[Row]:
+def rows_for(base: Policy, agent: str | None) -> list[LadderSeries]:
     """A policy for each ladder, but for those that clash with the base's overrides."""
-    rows: list[Row] = []
+    rows: list[LadderSeries] = []
     for ladders in Setting.of(base, agent).ladders():
         row: dict[Setting, Policy] = {}
         for ladder in ladders:
@@ -57,7 +57,7 @@ def rows_for(base: Policy, agent: str | None) -> list[Row]:
     return rows
 
 
-def trial_of(run: PastRun, rows: Sequence[Row]) -> Trial:
+def trial_of(run: PastRun, rows: Sequence[LadderSeries]) -> Trial:
     events = list(run.events())
     most_eager = next(iter(rows[0].values()))
     calls, reaches, ever_stopped = 0, list[int](), False
@@ -77,9 +77,8 @@ def trial_of(run: PastRun, rows: Sequence[Row]) -> Trial:
 
 def _follow(policy: Policy, events: Iterable[Event]) -> Iterator[tuple[int, Session, bool]]:
     """After each event: the calls so far, the session, and whether the event brought a kill."""
-    session, calls = Session(), 0
-    for event in events:
-        position = session.position
-        decisions = judge(policy, session, event)
-        calls += type(event) is ToolCall and session.position != position
-        yield calls, session, any(decision.is_kill for decision in decisions)
+    processor, calls = SessionProcessor(policy), 0
+    for result in map(processor.process, events):
+        calls += result.call is not None
+        if result.session:
+            yield calls, result.session, any(decision.is_kill for decision in result.decisions)

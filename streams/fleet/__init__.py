@@ -1,6 +1,6 @@
 """What no single session can show: totals, shared outages, families, alerts and the dashboard.
 
-worker: tally --> PREFIX.totals --> fleet app: model --> holds, into the events log
+worker: stats --> PREFIX.totals --> fleet app: model --> holds, into the events log
                   (reports)                     |------> fleet decisions --> alerts
                                                 '------> dashboard
 """

@@ -23,8 +23,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from ...client.connection import Connection
 from ...client.kafka import KafkaUnavailable, Record, consumer, partitions_of
-from ...detectors.ladder import RANK
-from ...schemas.decisions import Action, Decision
+from ...schemas.decisions import RANK, Action, Decision
 from ...schemas.errors import InvalidDecision
 from ...schemas.text import printable
 from ...schemas.wire import decode_decision, encode

@@ -7,19 +7,19 @@ from faust.types import StreamT
 
 from ...client.connection import Connection
 from ..faust_adapter import App, Settings
-from .engine import Engine
+from .engine import FleetEngine
 from .model import Limits
 
 
 def create_app(
     connection: Connection, limits: Limits, event_partitions: int, settings: Settings
-) -> tuple[App, Engine]:
+) -> tuple[App, FleetEngine]:
     """The totals topic has one partition, so one app sees the whole fleet and others stand by."""
     topics = connection.topics
     app = App(topics.fleet_group, connection, partitions=1, settings=settings)
     reports = app.topic(topics.totals)
     minutes = app.table_of_rows("minutes", window_seconds=60)
-    app.memory = engine = Engine(limits, topics, event_partitions, minutes, app.outbox)
+    app.memory = engine = FleetEngine(limits, topics, event_partitions, minutes, app.outbox)
 
     @app.agent(reports)
     async def sum_reports(stream: StreamT[Any]) -> None:

@@ -6,11 +6,11 @@ and names the sessions that may be stopped: never more of them than the minute h
 
 from dataclasses import dataclass
 
-from ...detectors.loops import DETECTORS
+from ...detectors.rules import LOOP_STRATEGIES
 from ...schemas.events import WHOLE_FLEET, Hold
+from ..stats.reports import ReadPosition, SessionSummary
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents
-from .reports import Progress, Row
-from .roster import Roster
+from .sessions import SessionIndex
 
 TURN_SECONDS = 10.0  # how long a session keeps a permit that another is waiting for
 IN_FLIGHT_SECONDS = 1.0  # for a withdrawal to reach the log
@@ -24,32 +24,33 @@ class _Permit:
 
 
 class Cap:
-    def __init__(self, incidents: Incidents, roster: Roster, per_minute: int) -> None:
+    def __init__(self, incidents: Incidents, sessions: SessionIndex, per_minute: int) -> None:
         self.per_minute = per_minute
         self.stops: dict[str, float] = {}  # when each loop stop of the last minute was made
         self.waiting = 0
-        self._incidents, self._roster = incidents, roster
+        self._incidents, self._sessions = incidents, sessions
         self._permits: dict[str, _Permit] = {}
         self._last_turn: dict[str, float] = {}
         self._sent: dict[int, tuple[float, tuple[str, ...]]] = {}
 
-    def touch(self, row: Row) -> None:
-        for ruling in row.rulings if self.per_minute else ():
-            if ruling.action == "stop" and not ruling.shadow and ruling.strategy in DETECTORS:
-                self.stops[ruling.id] = ruling.at
-        if row.killed:
-            self._permits.pop(row.session_id, None)
+    def touch(self, session: SessionSummary) -> None:
+        for decision in session.decisions if self.per_minute else ():
+            enforced_stop = decision.action == "stop" and not decision.shadow
+            if enforced_stop and decision.strategy in LOOP_STRATEGIES:
+                self.stops[decision.id] = decision.at
+        if session.killed:
+            self._permits.pop(session.session_id, None)
 
-    def step(self, now: float, progress: dict[int, Progress]) -> list[tuple[int, Hold]]:
+    def step(self, now: float, progress: dict[int, ReadPosition]) -> list[tuple[int, Hold]]:
         """The holds to write, each with its partition."""
         if not self.per_minute:
             self._announce(now)
             return []
         self.stops = {name: at for name, at in self.stops.items() if at > now - 60}
         suspects = {
-            name: row
-            for name, row in self._roster.troubled.items()
-            if row.hits and not row.killed and row.last_at > now - LEASE_SECONDS * 10
+            name: session
+            for name, session in self._sessions.flagged.items()
+            if session.hits and not session.killed and session.last_at > now - LEASE_SECONDS * 10
         }
         self._last_turn = {name: at for name, at in self._last_turn.items() if name in suspects}
         self._withdraw(suspects, now, progress)
@@ -58,7 +59,7 @@ class Cap:
         return [(each, hold) for each in progress for hold in self._hold(each, now)]
 
     def _withdraw(
-        self, suspects: dict[str, Row], now: float, progress: dict[int, Progress]
+        self, suspects: dict[str, SessionSummary], now: float, progress: dict[int, ReadPosition]
     ) -> None:
         """A permit takes up room until its worker has read that it is withdrawn."""
         crowded = len(self.stops) + len(suspects) > self.per_minute
@@ -69,17 +70,23 @@ class Cap:
             elif progress[permit.partition].at > permit.withdrawn_at + IN_FLIGHT_SECONDS:
                 del self._permits[name]
 
-    def _grant(self, suspects: dict[str, Row], now: float) -> None:
+    def _grant(self, suspects: dict[str, SessionSummary], now: float) -> None:
         """Warned sessions first and, among them, those that have waited longest."""
         queue = sorted(
-            (row for name, row in suspects.items() if name not in self._permits),
-            key=lambda row: (not row.standing, self._last_turn.get(row.session_id, 0), -row.hits),
+            (session for name, session in suspects.items() if name not in self._permits),
+            key=lambda session: (
+                not session.in_force,
+                self._last_turn.get(session.session_id, 0),
+                -session.hits,
+            ),
         )
         room = max(self.per_minute - len(self.stops) - len(self._permits), 0)
-        for row in queue[:room]:
-            self._permits[row.session_id] = _Permit(row.partition, now)
-            self._last_turn[row.session_id] = now
-        self.waiting = sum(1 for row in queue[room:] if row.standing and row.last_at > now - 60)
+        for session in queue[:room]:
+            self._permits[session.session_id] = _Permit(session.partition, now)
+            self._last_turn[session.session_id] = now
+        self.waiting = sum(
+            1 for session in queue[room:] if session.in_force and session.last_at > now - 60
+        )
 
     def _hold(self, partition: int, now: float) -> list[Hold]:
         permits = tuple(

@@ -15,13 +15,14 @@ from msgspec import Struct
 
 from ...client.connection import Connection
 from ...client.kafka import publish
+from ...detectors.rules import LABELS
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Note, Pardon, SessionId, Stop
 from ..faust_adapter import App
 from ..web import Refusal, guard, json_response
 from . import timeline, views
 from .enforcement import switch
-from .engine import Engine
+from .engine import FleetEngine
 from .health import Health
 from .model import Fleet
 
@@ -58,10 +59,10 @@ class Dashboard:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._log = timeline.Log(connection)
-        self._running: tuple[App, Engine] | None = None
+        self._running: tuple[App, FleetEngine] | None = None
         self._health: Health | None = None
 
-    async def follow(self, app: App, engine: Engine) -> None:
+    async def follow(self, app: App, engine: FleetEngine) -> None:
         """Show this app from now on."""
         self._running = app, engine
         self._health = Health(self._connection, lambda: engine.fleet.progress)
@@ -70,6 +71,7 @@ class Dashboard:
     def site(self, token: str | None) -> web.Application:
         static = files("loopwarden.streams.fleet").joinpath("static").iterdir()
         pages = {f"/static/{file.name}": _page(file.name, file.read_bytes()) for file in static}
+        pages["/static/rules.js"] = _page("rules.js", _rule_titles())
         pages["/"] = pages.pop("/static/index.html")
         public = pages | {"/healthz": _alive, "/readyz": self._ready}
         site = web.Application(middlewares=[_answering, guard(token, public)])
@@ -119,17 +121,17 @@ class Dashboard:
         return json_response(views.search(self._fleet(), request.query.get("q", "")))
 
     async def _session(self, request: web.Request) -> web.Response:
-        roster = self._fleet().roster
-        if (row := roster.rows.get(request.query.get("id", ""))) is None:
+        sessions = self._fleet().sessions
+        if (session := sessions.by_id.get(request.query.get("id", ""))) is None:
             raise Refusal(404, "No such session has been seen, or it is too long ago.")
         async with asyncio.timeout(_KAFKA_SECONDS):
-            events = await self._log.events(row.partition, row.offsets)
+            events = await self._log.events(session.partition, session.offsets)
         return json_response(
             {
-                "session": views.summary(row),
-                "children": len(roster.children.get(row.session_id, ())),
-                "steps": timeline.steps(row, events),
-                "earlier": max(row.events - len(events), 0),
+                "session": views.summary(session),
+                "children": len(sessions.children.get(session.session_id, ())),
+                "steps": timeline.steps(session, events),
+                "earlier": max(session.events - len(events), 0),
             }
         )
 
@@ -179,6 +181,12 @@ async def _body(request: web.Request, kind: type[Body]) -> Body:
 
 async def _alive(_: web.Request) -> web.Response:
     return json_response({"alive": True})
+
+
+def _rule_titles() -> bytes:
+    """A script that gives the page each strategy's title, as its rule declares it."""
+    titles = {strategy: label.title for strategy, label in LABELS.items()}
+    return b"export const RULE_TITLES = %s;\n" % msgspec.json.encode(titles)
 
 
 def _page(name: str, content: bytes) -> Handler:

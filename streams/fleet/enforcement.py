@@ -5,9 +5,9 @@
 
 from ...client.connection import Connection
 from ...client.kafka import consumer, partitions_of, publish
-from ...detectors.session import unpack
+from ...detectors.state.stored import unpack
 from ...schemas.events import WHOLE_FLEET, Hold
-from .reports import Progress, Report
+from ..stats.reports import ReadPosition, StatsReport
 
 _LOOK_BACK = 200  # reports; most of them say how far a partition has got
 
@@ -22,14 +22,14 @@ async def switch(connection: Connection, paused: bool, seconds: float | None = N
 
 async def paused_until(connection: Connection) -> float | None:
     """What the workers last reported: 0 if not paused, None if they have reported nothing."""
-    latest: Progress | None = None
+    latest: ReadPosition | None = None
     async with consumer(connection) as kafka:
         totals = (await partitions_of(kafka, connection.topics.totals))[0]
         end = (await kafka.end_offsets([totals]))[totals]
         kafka.seek(totals, max((await kafka.beginning_offsets([totals]))[totals], end - _LOOK_BACK))
         while await kafka.position(totals) < end:
             for record in (await kafka.getmany(timeout_ms=1000)).get(totals, ()):
-                progress = unpack(record.value or b"", Report).progress
+                progress = unpack(record.value or b"", StatsReport).progress
                 if progress.offset >= 0 and (latest is None or progress.at >= latest.at):
                     latest = progress
     return None if latest is None else latest.paused_until

@@ -8,16 +8,15 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ...detectors.session import unpack
+from ...detectors.state.stored import unpack
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import WHOLE_FLEET
 from ...schemas.topics import Topics
 from ...schemas.wire import encode
-from .. import faust_adapter
-from ..faust_adapter import Batch, Outbox, Pacer, RowTable
+from ..faust_adapter import Batch, Outbox, Pacer, Row, RowTable
+from ..stats.reports import Minute, ReadPosition, SessionSummary, StatsReport
 from .incidents import Incidents
 from .model import Fleet, Limits
-from .reports import Minute, Progress, Report, Row
 from .totals import KEEP_SECONDS
 
 log = logging.getLogger(__name__)
@@ -27,17 +26,17 @@ _FRESH_SECONDS = 2.0
 _SWEEP_SECONDS = 60.0
 
 
-class Stored(Struct, array_like=True):
+class StoredItem(Struct, array_like=True):
     """A row of the table: one of these things, from one events partition."""
 
     version: Literal[1]
     partition: int
-    progress: Progress | None = None
+    progress: ReadPosition | None = None
     minute: Minute | None = None
-    row: Row | None = None
+    session: SessionSummary | None = None
 
 
-class Engine:
+class FleetEngine:
     def __init__(
         self, limits: Limits, topics: Topics, partitions: int, table: RowTable, outbox: Outbox
     ) -> None:
@@ -45,25 +44,29 @@ class Engine:
         self._table, self._outbox = table, outbox
         self.fleet = Fleet(limits, partitions)
         self.active = self.caught_up = False
-        self._changed: dict[str, Stored] = {}
+        self._changed: dict[str, StoredItem] = {}
         self._offset, self._at = -1, 0.0  # of the last report
         self._swept_at = 0.0
 
     def fold(self, batch: Batch) -> None:
         for record in batch.records:
             try:
-                report = unpack(record.value or b"", Report)
+                report = unpack(record.value or b"", StatsReport)
             except LoopwardenError as error:
                 log.error("Skipped a report", extra={"offset": record.offset, "cause": str(error)})
                 continue
             partition = report.progress.partition
-            minutes, rows = self.fleet.fold(report)
+            minutes, sessions = self.fleet.fold(report)
             progress = self.fleet.progress[partition]
-            self._changed[f"progress/{partition}"] = Stored(1, partition, progress)
+            self._changed[f"progress/{partition}"] = StoredItem(1, partition, progress)
             for minute in minutes:
-                self._changed[_minute(minute.start, partition)] = Stored(1, partition, None, minute)
-            for row in rows:
-                self._changed[_session(row.session_id)] = Stored(1, partition, row=row)
+                self._changed[_minute(minute.start, partition)] = StoredItem(
+                    1, partition, None, minute
+                )
+            for session in sessions:
+                self._changed[_session(session.session_id)] = StoredItem(
+                    1, partition, session=session
+                )
         last = batch.records[-1]
         self._offset, self._at = max(self._offset, last.offset), last.timestamp / 1000
 
@@ -93,7 +96,7 @@ class Engine:
         for row in self._table.rows(0):
             self._offset = max(self._offset, row.offset)
             if row.name != _INCIDENTS:
-                self.fleet.fold(_as_report(unpack(row.value, Stored)))
+                self.fleet.fold(_as_report(unpack(row.value, StoredItem)))
 
     async def save(self) -> None:
         changed, self._changed = self._changed, {}
@@ -115,15 +118,16 @@ class Engine:
             self._changed.pop(name, None)
             self._table.drop(0, name)
 
-    def _incidents_if_changed(self) -> Iterator[faust_adapter.Row]:
+    def _incidents_if_changed(self) -> Iterator[Row]:
         value, saved = msgspec.msgpack.encode(self.fleet.incidents), self._table.row(0, _INCIDENTS)
         if saved is None or saved.value != value:
             yield self._table.put(0, _INCIDENTS, self._offset, value)
 
 
-def _as_report(stored: Stored) -> Report:
-    minutes, rows = [stored.minute] if stored.minute else [], [stored.row] if stored.row else []
-    return Report(1, stored.progress or Progress(stored.partition), minutes, rows)
+def _as_report(stored: StoredItem) -> StatsReport:
+    minutes = [stored.minute] if stored.minute else []
+    sessions = [stored.session] if stored.session else []
+    return StatsReport(1, stored.progress or ReadPosition(stored.partition), minutes, sessions)
 
 
 def _minute(start: int, partition: int) -> str:

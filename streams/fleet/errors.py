@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ...detectors import noise
+from ...detectors.text import noise
 from ...schemas.text import printable
 
 # A service that is down says one of these, often amid the address or query of each caller.

@@ -6,8 +6,8 @@ from xxhash import xxh3_128_hexdigest
 
 from ...schemas.events import Event, Family, Stop
 from ...schemas.text import printable
-from .reports import Row, Ruling
-from .roster import Roster
+from ..stats.reports import DecisionSummary, SessionSummary
+from .sessions import SessionIndex
 
 MAX_GENERATIONS = 100  # how far below a session its descendants are followed
 _MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
@@ -16,17 +16,17 @@ _MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
 class Families:
     """Tells each ancestor what its descendants have used, and stops those of a stopped one."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, sessions: SessionIndex) -> None:
+        self._sessions = sessions
         self._changed: set[str] = set()
         self._told: dict[str, tuple[float, Family]] = {}
         self._stopped: dict[str, str] = {}  # the decision that each child was last stopped for
 
-    def touch(self, row: Row) -> None:
-        if row.session_id in self._roster.children:
-            self._changed.add(row.session_id)
-        if row.parent is not None:
-            self._changed.add(row.parent)
+    def touch(self, session: SessionSummary) -> None:
+        if session.session_id in self._sessions.children:
+            self._changed.add(session.session_id)
+        if session.parent is not None:
+            self._changed.add(session.parent)
 
     def forget(self, session_id: str) -> None:
         self._told.pop(session_id, None)
@@ -35,49 +35,51 @@ class Families:
     def step(self, paused: bool) -> list[Event]:
         """The events that the changes since the last step call for."""
         events: list[Event] = []
-        for row in self._with_ancestors():
-            if row.standing and row.killed:
-                if not paused or row.standing.strategy in ("operator", "parent_stopped"):
-                    events += self._stops(row, row.standing)
-            elif row.outcome is None:
-                events += self._totals(row)
+        for session in self._with_ancestors():
+            if session.in_force and session.killed:
+                if not paused or session.in_force.strategy in ("operator", "parent_stopped"):
+                    events += self._stops(session, session.in_force)
+            elif session.outcome is None:
+                events += self._totals(session)
         return events
 
-    def _with_ancestors(self) -> list[Row]:
-        rows = self._roster.rows
-        found: dict[str, Row] = {}
+    def _with_ancestors(self) -> list[SessionSummary]:
+        sessions = self._sessions.by_id
+        found: dict[str, SessionSummary] = {}
         while self._changed:
             name: str | None = self._changed.pop()
-            while name in rows and name not in found:
-                found[name] = rows[name]
-                name = rows[name].parent
+            while name in sessions and name not in found:
+                found[name] = sessions[name]
+                name = sessions[name].parent
         return list(found.values())
 
-    def _descendants(self, top: Row) -> Iterator[tuple[Row, int]]:
+    def _descendants(self, top: SessionSummary) -> Iterator[tuple[SessionSummary, int]]:
         """Those of its present run, each with its generation."""
-        rows, children = self._roster.rows, self._roster.children
+        sessions, children = self._sessions.by_id, self._sessions.children
         generation = [top]
         for depth in range(1, MAX_GENERATIONS + 1):
-            names = (name for row in generation for name in children.get(row.session_id, ()))
+            names = (
+                name for session in generation for name in children.get(session.session_id, ())
+            )
             generation = [
-                row
-                for row in map(rows.__getitem__, names)
-                if row is not top and row.last_at >= top.restarted_at
+                session
+                for session in map(sessions.__getitem__, names)
+                if session is not top and session.last_at >= top.restarted_at
             ]
             if not generation:
                 return
-            yield from ((row, depth) for row in generation)
+            yield from ((session, depth) for session in generation)
 
-    def _totals(self, top: Row) -> list[Family]:
+    def _totals(self, top: SessionSummary) -> list[Family]:
         below = list(self._descendants(top))
         # A pardon covers the spawning so far, but not the spending.
-        depths = [depth for row, depth in below if row.first_at >= top.lifted_at]
+        depths = [depth for session, depth in below if session.first_at >= top.lifted_at]
         family = Family(
             session_id=top.session_id,
             descendants=len(depths),
             depth=max(depths, default=0),
-            cost_usd=min(round(sum(row.cost_usd for row, _ in below), 9), _MOST_COST),
-            tokens=min(sum(row.tokens for row, _ in below), _MOST_TOKENS),
+            cost_usd=min(round(sum(session.cost_usd for session, _ in below), 9), _MOST_COST),
+            tokens=min(sum(session.tokens for session, _ in below), _MOST_TOKENS),
         )
         news = max(top.restarted_at, top.lifted_at), family
         if not below or self._told.get(top.session_id) == news:
@@ -85,16 +87,16 @@ class Families:
         self._told[top.session_id] = news
         return [family]
 
-    def _stops(self, top: Row, cause: Ruling) -> Iterator[Stop]:
-        for row, _ in self._descendants(top):
-            halted = row.standing is not None and row.standing.action != "warn"
-            if row.outcome or halted or row.lifted_at > cause.at:
+    def _stops(self, top: SessionSummary, cause: DecisionSummary) -> Iterator[Stop]:
+        for session, _ in self._descendants(top):
+            halted = session.in_force is not None and session.in_force.action != "warn"
+            if session.outcome or halted or session.lifted_at > cause.at:
                 continue
-            if self._stopped.get(row.session_id) != cause.id:
-                self._stopped[row.session_id] = cause.id
+            if self._stopped.get(session.session_id) != cause.id:
+                self._stopped[session.session_id] = cause.id
                 yield Stop(
-                    session_id=row.session_id,
-                    id=xxh3_128_hexdigest(f"{cause.id} {row.session_id}".encode()),
+                    session_id=session.session_id,
+                    id=xxh3_128_hexdigest(f"{cause.id} {session.session_id}".encode()),
                     by="parent",
                     reason=printable(f"{top.session_id} ({cause.strategy})", 200),
                 )

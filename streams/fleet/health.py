@@ -14,8 +14,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from ...client.connection import Connection
 from ...client.kafka import KafkaUnavailable, Record, admin, consumer, partitions_of
-from ..worker.dead_letters import DeadLetter
-from .reports import Progress
+from ..stats.dead_letters import DeadLetter
+from ..stats.reports import ReadPosition
 from .views import Json
 
 LETTERS = 20
@@ -27,7 +27,7 @@ _ANSWER_SECONDS = 5.0
 class Health:
     """Keeps what it last saw, so the page never waits for Kafka."""
 
-    def __init__(self, connection: Connection, progress: Callable[[], Mapping[int, Progress]]):
+    def __init__(self, connection: Connection, progress: Callable[[], Mapping[int, ReadPosition]]):
         self._connection, self._progress = connection, progress
         self._letters: dict[tuple[int, int], Json] = {}
         self._waiting: dict[int, tuple[int, float]] = {}  # at which offset, and since when

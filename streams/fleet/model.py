@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ...schemas.events import Event
+from ..stats.reports import Minute, ReadPosition, SessionSummary, StatsReport
 from .cap import Cap
 from .families import Families
 from .incidents import Incidents
 from .outages import Outages
-from .reports import Minute, Progress, Report, Row
-from .roster import Roster
+from .sessions import SessionIndex
 from .totals import Totals
 
 FAMILY_SECONDS = 0.5
@@ -29,29 +29,29 @@ class Limits:
 class Fleet:
     def __init__(self, limits: Limits, partitions: int, incidents: Incidents | None = None) -> None:
         self.incidents = incidents or Incidents()
-        self.progress = {partition: Progress(partition) for partition in range(partitions)}
+        self.progress = {partition: ReadPosition(partition) for partition in range(partitions)}
         self.totals = Totals()
-        self.roster = Roster()
-        self.families = Families(self.roster)
+        self.sessions = SessionIndex()
+        self.families = Families(self.sessions)
         self.outages = Outages(
             self.incidents, self.totals, limits.outage_sessions, limits.outage_seconds
         )
-        self.cap = Cap(self.incidents, self.roster, limits.max_stops_per_minute)
+        self.cap = Cap(self.incidents, self.sessions, limits.max_stops_per_minute)
         self._families_at = 0.0
 
-    def fold(self, report: Report) -> tuple[list[Minute], list[Row]]:
-        """Take in a report, and return what was news."""
+    def fold(self, report: StatsReport) -> tuple[list[Minute], list[SessionSummary]]:
+        """Take in a report, and return the parts of it that were newer than what is here."""
         partition = report.progress.partition
         if report.progress.offset >= self.progress.get(partition, report.progress).offset:
             self.progress[partition] = report.progress
         minutes = [minute for minute in report.minutes if self.totals.fold(partition, minute)]
-        rows = [row for row in report.rows if self.roster.fold(row)]
-        for row in rows:
-            self.families.touch(row)
-            self.cap.touch(row)
-        for attempt in report.attempts:
-            self.outages.fold(attempt)
-        return minutes, rows
+        sessions = [session for session in report.sessions if self.sessions.fold(session)]
+        for session in sessions:
+            self.families.touch(session)
+            self.cap.touch(session)
+        for outcome in report.outcomes:
+            self.outages.fold(outcome)
+        return minutes, sessions
 
     def step(self, now: float) -> list[Order]:
         """What to write to the events log now. Decisions are left in `incidents.outbox`."""
@@ -67,7 +67,7 @@ class Fleet:
     def expire(self, now: float) -> list[str]:
         """Forget what is too old to show, and return the ids of the sessions among it."""
         self.totals.expire(now)
-        gone = self.roster.expire(now)
+        gone = self.sessions.expire(now)
         for session_id in gone:
             self.families.forget(session_id)
         return gone

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from ...schemas.events import WHOLE_FLEET, Hold
 from ...schemas.text import printable
+from ..stats.reports import ToolOutcome
 from .errors import signature
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents, Outage
-from .reports import Attempt
 from .totals import Totals
 
 QUIET_SECONDS = 5.0  # of successes and no such failure, which end an outage
@@ -35,23 +35,25 @@ class Outages:
     totals: Totals
     threshold: int
     window: float
-    _failing: dict[str, dict[str, Attempt]] = field(default_factory=dict[str, dict[str, Attempt]])
+    _failing: dict[str, dict[str, ToolOutcome]] = field(
+        default_factory=dict[str, dict[str, ToolOutcome]]
+    )
     _watches: dict[str, _Watch] = field(default_factory=dict[str, _Watch])
 
-    def fold(self, attempt: Attempt) -> None:
-        tool = attempt.tool
-        if attempt.at <= self.incidents.recovered.get(tool, 0.0):
+    def fold(self, outcome: ToolOutcome) -> None:
+        tool = outcome.tool
+        if outcome.at <= self.incidents.recovered.get(tool, 0.0):
             return
         sessions = self._failing.setdefault(tool, {})
         watch = self._watches.get(tool)
-        if attempt.error is None:
-            sessions.pop(attempt.session_id, None)
+        if outcome.error is None:
+            sessions.pop(outcome.session_id, None)
             if watch:
                 watch.successes += 1
         else:
-            sessions[attempt.session_id] = attempt
-            if watch and signature(attempt.error) == self.incidents.outages[tool].signature:
-                watch.failed_at, watch.successes = max(watch.failed_at, attempt.at), 0
+            sessions[outcome.session_id] = outcome
+            if watch and signature(outcome.error) == self.incidents.outages[tool].signature:
+                watch.failed_at, watch.successes = max(watch.failed_at, outcome.at), 0
 
     def sessions(self, tool: str) -> int:
         """How many are failing in an outage."""
@@ -72,21 +74,21 @@ class Outages:
 
     def _forget_before(self, time: float) -> None:
         for tool, failing in list(self._failing.items()):
-            for name in [name for name, attempt in failing.items() if attempt.at < time]:
+            for name in [name for name, outcome in failing.items() if outcome.at < time]:
                 del failing[name]
             if not failing:
                 del self._failing[tool]
         recovered = self.incidents.recovered
         self.incidents.recovered = {tool: at for tool, at in recovered.items() if at >= time}
 
-    def _commonest(self, tool: str) -> tuple[str, list[Attempt]]:
-        ways: defaultdict[str, list[Attempt]] = defaultdict(list)
-        for attempt in self._failing.get(tool, {}).values():
-            ways[signature(attempt.error or b"")].append(attempt)
+    def _commonest(self, tool: str) -> tuple[str, list[ToolOutcome]]:
+        ways: defaultdict[str, list[ToolOutcome]] = defaultdict(list)
+        for outcome in self._failing.get(tool, {}).values():
+            ways[signature(outcome.error or b"")].append(outcome)
         # Failures without a text are only known to be alike if they strike most callers.
         if "" in ways and 2 * len(ways[""]) < self.totals.callers(tool):
             del ways[""]
-        return max(ways.items(), key=lambda way: len(way[1]), default=("", list[Attempt]()))
+        return max(ways.items(), key=lambda way: len(way[1]), default=("", list[ToolOutcome]()))
 
     def _begin(self, tool: str, outage: Outage, count: int, now: float) -> None:
         since = outage.since
@@ -142,9 +144,9 @@ class Outages:
         )
 
 
-def _earliest(attempts: list[Attempt]) -> float:
-    return min(attempt.at for attempt in attempts)
+def _earliest(outcomes: list[ToolOutcome]) -> float:
+    return min(outcome.at for outcome in outcomes)
 
 
-def _example(attempts: list[Attempt]) -> str:
-    return printable((attempts[0].error or b"").decode(errors="ignore"), 160)
+def _example(outcomes: list[ToolOutcome]) -> str:
+    return printable((outcomes[0].error or b"").decode(errors="ignore"), 160)

@@ -1,6 +1,6 @@
 """A session's last events and decisions in order, with its repeated calls marked.
 
-The fleet app never sees events. A row says at which offsets its last ones lie, and they are read
+The fleet app never sees events. A summary has the offsets of its last ones, and they are read
 from the log when someone asks.
 """
 
@@ -20,12 +20,12 @@ from xxhash import xxh3_64_intdigest
 
 from ...client.connection import Connection
 from ...client.kafka import consumer
-from ...detectors.fingerprints import as_bytes, is_unknown
+from ...detectors.text.values import as_bytes, is_unknown
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Checkpoint, Event, ToolCall
 from ...schemas.wire import decode_event
-from .reports import Row
-from .views import Json, verdict
+from ..stats.reports import SessionSummary
+from .views import Json, decision_fields
 
 TEXT_CHARS = 600
 _REMEMBERED = 5000  # events
@@ -84,11 +84,13 @@ class Log:
             self._known[number, offset] = _logged(batch[offset]) if offset in batch else None
 
 
-def steps(row: Row, events: Sequence[Logged]) -> list[Json]:
-    """`events` are those at `row.offsets` that the log still holds."""
-    offsets = row.offsets
-    positions = {offset: index for index, offset in enumerate(offsets, row.events - len(offsets))}
-    evidence = _evidence(row)
+def steps(session: SessionSummary, events: Sequence[Logged]) -> list[Json]:
+    """`events` are those at `session.offsets` that the log still holds."""
+    offsets = session.offsets
+    positions = {
+        offset: index for index, offset in enumerate(offsets, session.events - len(offsets))
+    }
+    evidence = _evidence(session)
     seen: Counter[tuple[str, int]] = Counter()
     found: list[tuple[int, Json]] = []
     for offset, at, sent_seq, call, shown in events:
@@ -99,7 +101,7 @@ def steps(row: Row, events: Sequence[Logged]) -> list[Json]:
             seen[call] += 1
             step["times"] = seen[call]
         found.append((offset, step))
-    found += [(ruling.offset, verdict(ruling)) for ruling in row.rulings]
+    found += [(decision.offset, decision_fields(decision)) for decision in session.decisions]
     return [step for _, step in sorted(found, key=lambda item: item[0])]
 
 
@@ -108,10 +110,12 @@ def _logged(record: Any) -> Logged | None:
         return Logged.of(record.offset, record.timestamp / 1000, decode_event(record.value))
 
 
-def _evidence(row: Row) -> dict[int, int]:
+def _evidence(session: SessionSummary) -> dict[int, int]:
     """The seqs that a decision cites, each with that decision's offset."""
-    against = (r for r in row.rulings if r.action != "continue" and r.at >= row.restarted_at)
-    return {seq: ruling.offset for ruling in against for seq in ruling.seqs}
+    against = (
+        r for r in session.decisions if r.action != "continue" and r.at >= session.restarted_at
+    )
+    return {seq: decision.offset for decision in against for seq in decision.seqs}
 
 
 def _described(event: Event) -> Json:

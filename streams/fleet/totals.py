@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .reports import SLOT_SECONDS, Cell, Minute, Names, Pair, Slot
+from ..stats.reports import SLOT_SECONDS, Cell, Minute, NameLimits, Pair, Slot
 
 KEEP_SECONDS = 3600
 
@@ -56,7 +56,7 @@ class Totals:
 
 
 def _summed(tables: Iterable[dict[Pair, Cell]]) -> dict[Pair, Cell]:
-    names = Names()
+    names = NameLimits()
     total: defaultdict[Pair, Cell] = defaultdict(Cell)
     for cells in tables:
         for pair, cell in cells.items():

@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ...detectors.ladder import RANK
 from ...detectors.patterns import PATTERNS
+from ...schemas.decisions import RANK
+from ..stats.reports import NO_TOOL, SLOT_SECONDS, Cell, DecisionSummary, Pair, SessionSummary
 from .model import Fleet
-from .reports import NO_TOOL, SLOT_SECONDS, Cell, Pair, Row, Ruling
-from .roster import LIVE_SECONDS
+from .sessions import LIVE_SECONDS
 
 Json = dict[str, Any]
 
@@ -24,17 +24,17 @@ def overview(fleet: Fleet, now: float, span: int) -> Json:
     """The whole page but for the health of the topics. Sums cover the last `span` seconds."""
     cells = fleet.totals.since(now - span)
     total = _sum(cells.values())
-    stuck = [row for row in fleet.roster.troubled.values() if _is_stuck(row, now)]
+    stuck = [session for session in fleet.sessions.flagged.values() if _is_stuck(session, now)]
     return {
         "now": now,
         "sessions": {
-            "known": len(fleet.roster.rows),
-            "live": fleet.roster.live(now),
+            "known": len(fleet.sessions.by_id),
+            "live": fleet.sessions.live(now),
             "stuck": len(stuck),
         },
         "total": asdict(total) | {"patterns": {p: total.patterns.get(p, 0) for p in PATTERNS}},
         "series": _series(fleet, now, span),
-        "stuck": [summary(row) for row in heapq.nlargest(PAGE, stuck, key=_badness)],
+        "stuck": [summary(session) for session in heapq.nlargest(PAGE, stuck, key=_badness)],
         "kills": _kills(fleet),
         "shadow": _shadow(fleet),
         "agents": _grouped(cells, by=0),
@@ -57,101 +57,111 @@ def search(fleet: Fleet, text: str) -> Json:
     """Sessions whose id or agent holds `text`: an exact match first, then the latest."""
     wanted = text.casefold()
     found = [
-        row
-        for name, row in fleet.roster.rows.items()
-        if wanted in name.casefold() or (row.agent and wanted in row.agent.casefold())
+        session
+        for name, session in fleet.sessions.by_id.items()
+        if wanted in name.casefold() or (session.agent and wanted in session.agent.casefold())
     ]
-    best = heapq.nlargest(PAGE, found, key=lambda row: (row.session_id == text, row.last_at))
-    return {"count": len(found), "sessions": [summary(row) for row in best]}
+    best = heapq.nlargest(
+        PAGE, found, key=lambda session: (session.session_id == text, session.last_at)
+    )
+    return {"count": len(found), "sessions": [summary(session) for session in best]}
 
 
-def summary(row: Row) -> Json:
-    standing = row.standing
-    cause = standing and (_stop_before(row, standing) or standing)
+def summary(session: SessionSummary) -> Json:
+    in_force = session.in_force
+    cause = in_force and (_stop_before(session, in_force) or in_force)
     return {
-        "session_id": row.session_id,
-        "agent": row.agent,
-        "parent": row.parent,
-        "state": _state(row),
-        "strategy": standing and standing.strategy,
+        "session_id": session.session_id,
+        "agent": session.agent,
+        "parent": session.parent,
+        "state": _state(session),
+        "strategy": in_force and in_force.strategy,
         "reason": cause and cause.reason,
         "since": cause and cause.at,
-        "kill": _confirmation(row, standing) if standing and row.killed else None,
-        "first_at": row.first_at,
-        "last_at": row.last_at,
-        "calls": row.calls,
-        "errors": row.errors,
-        "cost_usd": row.cost_usd,
-        "tokens": row.tokens,
+        "kill": _confirmation(session, in_force) if in_force and session.killed else None,
+        "first_at": session.first_at,
+        "last_at": session.last_at,
+        "calls": session.calls,
+        "errors": session.errors,
+        "cost_usd": session.cost_usd,
+        "tokens": session.tokens,
     }
 
 
-def _state(row: Row) -> str:
-    standing = row.standing
-    if standing and standing.strategy == "contract_met":
+def _state(session: SessionSummary) -> str:
+    in_force = session.in_force
+    if in_force and in_force.strategy == "contract_met":
         return "success"
-    return row.outcome or (standing.action if standing else "running")
+    return session.outcome or (in_force.action if in_force else "running")
 
 
-def _is_stuck(row: Row, now: float) -> bool:
+def _is_stuck(session: SessionSummary, now: float) -> bool:
     """Warned or stopped, not ended, and not long gone."""
-    standing = row.standing
-    if standing is None or standing.strategy == "contract_met":
+    in_force = session.in_force
+    if in_force is None or in_force.strategy == "contract_met":
         return False
-    return max(row.last_at, standing.at) > now - 3 * LIVE_SECONDS
+    return max(session.last_at, in_force.at) > now - 3 * LIVE_SECONDS
 
 
-def _badness(row: Row) -> tuple[int, int, float, int]:
-    return RANK[row.standing.action] if row.standing else 0, row.hits, row.cost_usd, row.calls
+def _badness(session: SessionSummary) -> tuple[int, int, float, int]:
+    return (
+        RANK[session.in_force.action] if session.in_force else 0,
+        session.hits,
+        session.cost_usd,
+        session.calls,
+    )
 
 
-def _confirmation(row: Row | None, kill: Ruling) -> str:
+def _confirmation(session: SessionSummary | None, kill: DecisionSummary) -> str:
     """What became of a kill."""
-    if row is None or row.restarted_at >= kill.at:
+    if session is None or session.restarted_at >= kill.at:
         return "ended"
-    if any(r.action == "continue" and not r.shadow and r.offset > kill.offset for r in row.rulings):
+    if any(
+        r.action == "continue" and not r.shadow and r.offset > kill.offset
+        for r in session.decisions
+    ):
         return "lifted"
-    if row.outcome is not None:
-        return "confirmed" if row.outcome == "stopped" else "ended"
-    return "ignored" if row.calls_since else "waiting"
+    if session.outcome is not None:
+        return "confirmed" if session.outcome == "stopped" else "ended"
+    return "ignored" if session.calls_since_stop else "waiting"
 
 
 def _kills(fleet: Fleet) -> list[Json]:
     """Newest first. A stop that was then escalated shows once, with the reason for the stop."""
     shown: list[Json] = []
-    for name, kill in sorted(fleet.roster.kills.values(), key=_when, reverse=True):
-        row = fleet.roster.rows.get(name)
-        if len(shown) < PAGE and not (row and _stop_before(row, kill)):
-            shown.append(_ruling(name, row, kill) | {"kill": _confirmation(row, kill)})
+    for name, kill in sorted(fleet.sessions.kills.values(), key=_when, reverse=True):
+        session = fleet.sessions.by_id.get(name)
+        if len(shown) < PAGE and not (session and _stop_before(session, kill)):
+            shown.append(_listed(name, session, kill) | {"kill": _confirmation(session, kill)})
     return shown
 
 
-def _stop_before(row: Row, ruling: Ruling) -> Ruling | None:
-    """The stop that `ruling` escalates, if it does."""
-    before = [r for r in row.rulings if not r.shadow and r.offset < ruling.offset]
-    return before[-1] if ruling.action == "escalate" and before and before[-1].is_kill else None
+def _stop_before(session: SessionSummary, decision: DecisionSummary) -> DecisionSummary | None:
+    """The stop that `decision` escalates, if it does."""
+    before = [r for r in session.decisions if not r.shadow and r.offset < decision.offset]
+    return before[-1] if decision.action == "escalate" and before and before[-1].is_kill else None
 
 
 def _shadow(fleet: Fleet) -> list[Json]:
-    latest = heapq.nlargest(PAGE, fleet.roster.shadow.values(), key=_when)
-    return [_ruling(name, fleet.roster.rows.get(name), ruling) for name, ruling in latest]
+    latest = heapq.nlargest(PAGE, fleet.sessions.shadow.values(), key=_when)
+    return [_listed(name, fleet.sessions.by_id.get(name), decision) for name, decision in latest]
 
 
-def _when(item: tuple[str, Ruling]) -> tuple[float, int]:
+def _when(item: tuple[str, DecisionSummary]) -> tuple[float, int]:
     return item[1].at, item[1].offset
 
 
-def _ruling(name: str, row: Row | None, ruling: Ruling) -> Json:
-    return {"session_id": name, "agent": row and row.agent, **verdict(ruling)}
+def _listed(name: str, session: SessionSummary | None, decision: DecisionSummary) -> Json:
+    return {"session_id": name, "agent": session and session.agent, **decision_fields(decision)}
 
 
-def verdict(ruling: Ruling) -> Json:
+def decision_fields(decision: DecisionSummary) -> Json:
     return {
-        "at": ruling.at,
-        "action": "success" if ruling.strategy == "contract_met" else ruling.action,
-        "strategy": ruling.strategy,
-        "reason": ruling.reason,
-        "shadow": ruling.shadow,
+        "at": decision.at,
+        "action": "success" if decision.strategy == "contract_met" else decision.action,
+        "strategy": decision.strategy,
+        "reason": decision.reason,
+        "shadow": decision.shadow,
     }
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ...client.connection import Connection
 from ...client.control import follow
-from ...detectors.judgement import LIFTED_BY_A_PERSON_SPEAKING
+from ...detectors.rules import LIFTED_BY_USER_TURN
 from ...schemas.decisions import Decision
 
 _RECENT = 10_000  # decisions kept for a stream that reconnects
@@ -76,7 +76,7 @@ class Board:
     def person_spoke(self, session_id: str) -> None:
         """Lift now what a worker is about to lift. It may be slow, or down."""
         standing = self._standings.get(session_id)
-        if standing and standing.decision.strategy in LIFTED_BY_A_PERSON_SPEAKING:
+        if standing and standing.decision.strategy in LIFTED_BY_USER_TURN:
             self.forget(session_id)
 
     def forget(self, session_id: str) -> None:

@@ -8,7 +8,7 @@ from faust.types import StreamT
 from ...client.connection import Connection
 from ..faust_adapter import App, Settings
 from . import heap
-from .engine import Engine
+from .engine import WorkerEngine
 from .reloading import PolicyWatcher
 
 
@@ -18,12 +18,12 @@ def create_app(
     partitions: int,
     settings: Settings,
     totals: bool = True,
-) -> tuple[App, Engine]:
+) -> tuple[App, WorkerEngine]:
     topics = connection.topics
     app = App(topics.worker_group, connection, partitions=partitions, settings=settings)
     events = app.topic(topics.events)
     sessions = app.table_of_rows("sessions", window_seconds=policies.policy.idle_seconds / 4)
-    app.memory = engine = Engine(policies.policy, app, sessions, totals)
+    app.memory = engine = WorkerEngine(policies.policy, app, sessions, totals)
 
     @app.agent(events)
     async def judge_events(stream: StreamT[Any]) -> None:
@@ -53,8 +53,8 @@ def create_app(
 
     @app.timer(0.25)
     async def checkpoint_early() -> None:
-        if app.ready and engine.crowded:
-            async with app.paused():  # or a backlog would take up memory faster than this frees it
+        if app.ready and engine.checkpoint_due:
+            async with app.paused():  # a backlog would fill memory faster than this frees it
                 await app.checkpoint()
 
     @app.timer(10)

@@ -7,25 +7,25 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ...client.routing import belongs
-from ...detectors import Session, fresh_if_expired, judge, next_deadline
+from ...detectors import Session, next_deadline
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent, LoopwardenError
 from ...schemas.events import ORIGIN_PREFIX, Event, Hold, Tick
 from ...schemas.policy import Policy
 from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
 from ..faust_adapter import App, Batch, Pacer, Record, RowTable, cpu_limit
-from .dead_letters import DeadLetter
-from .metrics import Counts
-from .partition import Partition, Tracked
+from ..stats.dead_letters import DeadLetter
+from .counts import Counts
+from .partition import Partition, SessionEntry
 
 log = logging.getLogger(__name__)
 
 _CPU_SECONDS = 3.0  # for a batch, which takes some 25 ms
 _MOST_CHANGED = 10_000  # sessions, which take up to 25 KB each as objects
-_BETWEEN_TICKS = 1.0  # to one session, even if our clock is ahead of the log's
+_BETWEEN_TICKS = 1.0  # seconds, for one session, even if our clock is ahead of the log's
 
 
-class Engine:
+class WorkerEngine:
     def __init__(self, policy: Policy, app: App, table: RowTable, totals: bool) -> None:
         self.policy, self.counts = policy, Counts()
         self.partitions: dict[int, Partition] = {}
@@ -34,7 +34,7 @@ class Engine:
         self._deadlines_known = False
 
     @property
-    def crowded(self) -> bool:
+    def checkpoint_due(self) -> bool:
         """Whether so many sessions have changed that a checkpoint should turn them into rows."""
         return sum(len(each.changed) for each in self.partitions.values()) > _MOST_CHANGED
 
@@ -54,7 +54,7 @@ class Engine:
                 except Exception as error:
                     self._reject(partition, record, error)
             if self._totals:
-                partition.tally.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
+                partition.stats.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
         self.counts.events += len(batch.records)
         self.counts.latency.observe(time.time() - batch.records[0].timestamp / 1000)
 
@@ -62,39 +62,37 @@ class Engine:
         at = record.timestamp / 1000
         if type(event) is Hold:
             if record.offset > partition.holds_offset:
-                partition.holds.apply(event, at)
+                partition.processor.process(event, at)
                 partition.holds_offset = record.offset
             return
         name = event.session_id
-        tracked = partition.changed.get(name) or partition.find(name)
-        if tracked is None or record.key != tracked.key:
+        entry = partition.changed.get(name) or partition.find(name)
+        if entry is None or record.key != entry.key:
             if not belongs(event, record.key, partition.number, self._partition_count):
                 self._republish(partition, record, event)
                 return
-            tracked = Tracked(name.encode(), Session())
+            entry = SessionEntry(name.encode(), Session())
         earliest = 0.0
         if type(event) is Tick:
             partition.deadlines.tick_arrived(name)
             earliest = time.time() + _BETWEEN_TICKS
-        if record.offset > tracked.offset:  # else it was saved just before a crash
-            tracked.offset = record.offset
-            partition.changed[name] = tracked
-            self._judge(partition, tracked, event, record)
-        deadline = next_deadline(self.policy, tracked.session)
+        if record.offset > entry.offset:  # else it was saved just before a crash
+            entry.offset = record.offset
+            partition.changed[name] = entry
+            self._judge(partition, entry, event, record)
+        deadline = next_deadline(self.policy, entry.session)
         partition.deadlines.set(name, deadline and max(deadline, earliest))
 
-    def _judge(self, partition: Partition, tracked: Tracked, event: Event, record: Record) -> None:
+    def _judge(
+        self, partition: Partition, entry: SessionEntry, event: Event, record: Record
+    ) -> None:
         at = record.timestamp / 1000
-        session = fresh_if_expired(self.policy, tracked.session, at)
-        if session is not tracked.session:
-            tracked.session, tracked.trace = session, None
         try:
-            if decisions := judge(self.policy, session, event, at, partition.holds):
-                self._publish(tracked.key, decisions)
+            result = partition.processor.process(event, at)
+            if result.decisions:
+                self._publish(entry.key, result.decisions)
             if self._totals:
-                tracked.trace = partition.tally.observe(
-                    tracked.trace, event, session, decisions, record.offset, at
-                )
+                entry.stats = partition.stats.observe(entry.stats, event, result, record.offset, at)
         except Exception as error:  # the session goes on, with whatever state it now has
             self._reject(partition, record, error)
 
@@ -137,7 +135,7 @@ class Engine:
     def send_reports(self, minutes: bool) -> None:
         """Tell the fleet app what has changed."""
         for partition in self.partitions.values() if self._totals else ():
-            for report in partition.tally.reports(partition.holds, minutes):
+            for report in partition.stats.reports(partition.processor.holds, minutes):
                 self._outbox.send(self._topics.totals, None, report, 0)
 
     async def find_deadlines(self) -> None:
@@ -148,15 +146,15 @@ class Engine:
         for partition in self.partitions.values():
             for name in partition.session_ids():
                 if not self._deadlines_known:
-                    return  # it has happened again
-                if tracked := partition.find(name):
-                    partition.deadlines.set(name, next_deadline(self.policy, tracked.session))
+                    return  # another rebalance or change of policy has begun
+                if entry := partition.find(name):
+                    partition.deadlines.set(name, next_deadline(self.policy, entry.session))
                 await pacer.breathe()
 
     def switch_to(self, policy: Policy) -> None:
         self.policy, self._deadlines_known = policy, False
         for partition in self.partitions.values():
-            partition.policy = policy
+            partition.processor.policy = policy
         log.info("Switched to a new policy", extra={"policy": policy.hash})
 
     def restore(self, partitions: list[int]) -> None:
@@ -164,20 +162,20 @@ class Engine:
         self._deadlines_known = False
 
     async def save(self) -> None:
-        """Every row shows the instant at which this was called, whenever it is serialized."""
+        """Save the state as it is now, although events go on being judged meanwhile."""
         partitions, pacer = [*self.partitions.values()], Pacer()
         self.send_reports(minutes=True)
-        tallies = [row for partition in partitions for row in partition.stage_tally()]
+        stats = [row for partition in partitions for row in partition.stage_stats()]
         holds = [row for partition in partitions for row in partition.stage_holds()]
         for partition in partitions:
             partition.begin_checkpoint()
-        # First: an event that a saved session skips must have been counted.
-        await self._table.save(tallies)
+        # Statistics first: after a crash, saved sessions skip events that must have been counted.
+        await self._table.save(stats)
         for partition in partitions:
             while partition.stage_one():
                 await pacer.breathe()
         await self._table.save([row for each in partitions for row in each.take_staged()])
-        # Last: an event that is judged again must not meet a hold from its future.
+        # Holds last: an event that is judged again after a crash must not see a later hold.
         await self._table.save(holds)
 
     async def committed(self, clocks: Mapping[int, float]) -> None:

@@ -1,44 +1,21 @@
-"""The worker's Prometheus metrics. Counting is plain addition; the rest happens when scraped."""
+"""The worker's Prometheus metrics. They are put together only when scraped."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-from prometheus_client import Histogram, Metric
+from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ..faust_adapter import App
+from .engine import WorkerEngine
 from .reloading import PolicyWatcher
-
-if TYPE_CHECKING:
-    from .engine import Engine
-
-
-def _latency() -> Histogram:
-    return Histogram(
-        "loopwarden_latency_seconds",
-        "From the log's timestamp until judged, for the oldest record of each batch",
-        buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300),
-        registry=None,
-    )
-
-
-@dataclass(slots=True)
-class Counts:
-    events: int = 0
-    dead_letters: int = 0
-    republished: int = 0
-    ticks: int = 0
-    decisions: Counter[tuple[str, str, bool]] = field(default_factory=lambda: Counter())
-    latency: Histogram = field(default_factory=_latency)
 
 
 @dataclass(eq=False)
 class WorkerMetrics(Collector):
     app: App
-    engine: "Engine"
+    engine: WorkerEngine
     policies: PolicyWatcher
 
     def collect(self) -> Iterator[Metric]:

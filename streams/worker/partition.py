@@ -1,4 +1,4 @@
-"""The state of one partition: its sessions, holds and tally, and their rows in the table.
+"""The state of one partition: its sessions, holds and statistics, and their rows in the table.
 
 A session is an object only from an event until the next checkpoint. Otherwise it is just its row,
 which is several times smaller and costs the garbage collector nothing.
@@ -11,17 +11,18 @@ from typing import Literal
 
 import msgspec
 
-from ...detectors import Holds, Session, expires_at
-from ...detectors.session import unpack
+from ...detectors import Holds, Session, SessionProcessor, expires_at
+from ...detectors.state.stored import unpack
 from ...schemas.policy import Policy
 from ..faust_adapter import Row, RowTable
 from ..faust_adapter.table import MAX_ROW_BYTES
-from ..fleet.tally import Tally, Trace
+from ..stats.partition import PartitionStats
+from ..stats.session import SessionStats
 from .deadlines import Deadlines
 
 log = logging.getLogger(__name__)
 
-SESSION, _HOLDS, _TALLY = "session/", "holds", "tally"
+SESSION, _HOLDS, _STATS = "session/", "holds", "tally"
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -30,64 +31,75 @@ class Snapshot(msgspec.Struct, array_like=True):
 
     version: Literal[1]
     session: Session
-    trace: Trace | None = None
+    stats: SessionStats | None = None
 
 
 @dataclass(slots=True)
-class Tracked:
+class SessionEntry:
     """A session, and what the worker keeps beside it."""
 
     key: bytes
     session: Session
     offset: int = -1  # of the last record folded into it
-    trace: Trace | None = None
+    stats: SessionStats | None = None
 
 
 class Partition:
+    """Also its processor's session store: put a session in `changed` before processing it."""
+
     def __init__(self, number: int, table: RowTable, policy: Policy) -> None:
-        self.number, self.policy, self._table = number, policy, table
-        self.changed: dict[str, Tracked] = {}  # since the last checkpoint began
-        self._leaving: dict[str, Tracked] = {}  # changed before it began, and not yet a row
+        self.number, self._table = number, table
+        self.changed: dict[str, SessionEntry] = {}  # since the last checkpoint began
+        self._unsaved: dict[str, SessionEntry] = {}  # changed before it began, and not yet a row
         self._staged: list[Row] = []
         self.deadlines = Deadlines()
         row = table.row(number, _HOLDS)
-        self.holds = Holds.load(row.value) if row else Holds()
+        holds = Holds.load(row.value) if row else Holds()
+        self.processor = SessionProcessor(policy, self, holds)
         self.holds_offset = row.offset if row else -1
-        row = table.row(number, _TALLY)
-        self.tally = Tally.load(number, row.value) if row else Tally(number)
+        row = table.row(number, _STATS)
+        self.stats = PartitionStats.load(number, row.value) if row else PartitionStats(number)
 
     def __len__(self) -> int:
         """The sessions remembered as of the last checkpoint."""
-        others = sum(self._table.row(self.number, name) is not None for name in (_HOLDS, _TALLY))
+        others = sum(self._table.row(self.number, name) is not None for name in (_HOLDS, _STATS))
         return self._table.count(self.number) - others
+
+    def get(self, session_id: str) -> Session:
+        return self.changed[session_id].session
+
+    def __setitem__(self, session_id: str, session: Session) -> None:
+        """Replace a session that has expired."""
+        entry = self.changed[session_id]
+        entry.session, entry.stats = session, None
 
     def session_ids(self) -> list[str]:
         names = (row.name for row in self._table.rows(self.number))
         stored = (name.removeprefix(SESSION) for name in names if name.startswith(SESSION))
-        return [*{*stored, *self.changed, *self._leaving}]
+        return [*{*stored, *self.changed, *self._unsaved}]
 
-    def find(self, session_id: str) -> Tracked | None:
+    def find(self, session_id: str) -> SessionEntry | None:
         """The session's state. A caller that changes it must put it in `changed`."""
-        if tracked := self.changed.get(session_id):
-            return tracked
-        if tracked := self._leaving.pop(session_id, None):
-            self._stage(session_id, tracked)  # as it was when the checkpoint began
-            return tracked
+        if entry := self.changed.get(session_id):
+            return entry
+        if entry := self._unsaved.pop(session_id, None):
+            self._stage(session_id, entry)  # as it was when the checkpoint began
+            return entry
         row = self._table.row(self.number, SESSION + session_id)
         if row is None:
             return None
         snapshot = unpack(row.value, Snapshot)
-        return Tracked(session_id.encode(), snapshot.session, row.offset, snapshot.trace)
+        return SessionEntry(session_id.encode(), snapshot.session, row.offset, snapshot.stats)
 
     def begin_checkpoint(self) -> None:
-        """Set the changed sessions aside."""
-        self._leaving, self.changed = self.changed, {}
+        """Set the changed sessions aside, to be turned into rows."""
+        self._unsaved, self.changed = self.changed, {}
 
     def stage_holds(self) -> list[Row]:
-        return self._stage_if_changed(_HOLDS, self.holds_offset, self.holds.dump)
+        return self._stage_if_changed(_HOLDS, self.holds_offset, self.processor.holds.dump)
 
-    def stage_tally(self) -> list[Row]:
-        return self._stage_if_changed(_TALLY, self.tally.offset, self.tally.dump)
+    def stage_stats(self) -> list[Row]:
+        return self._stage_if_changed(_STATS, self.stats.offset, self.stats.dump)
 
     def _stage_if_changed(self, name: str, offset: int, dump: Callable[[], bytes]) -> list[Row]:
         row = self._table.row(self.number, name)
@@ -97,29 +109,29 @@ class Partition:
 
     def stage_one(self) -> bool:
         """Turn one of the sessions that were set aside into a row. False if none was left."""
-        if not self._leaving:
+        if not self._unsaved:
             return False
-        self._stage(*self._leaving.popitem())
+        self._stage(*self._unsaved.popitem())
         return True
 
     def take_staged(self) -> list[Row]:
         staged, self._staged = self._staged, []
         return staged
 
-    def _stage(self, session_id: str, tracked: Tracked) -> None:
+    def _stage(self, session_id: str, entry: SessionEntry) -> None:
         try:
-            value = _encode(Snapshot(1, tracked.session, tracked.trace))
+            value = _encode(Snapshot(1, entry.session, entry.stats))
             if len(value) > MAX_ROW_BYTES:
                 raise ValueError(f"it is {len(value)} bytes; the limit is {MAX_ROW_BYTES}")
-        except Exception as error:  # or this session would end every worker that took it over
+        except Exception as error:  # otherwise it would crash every worker that took it over
             details = {"session_id": session_id, "cause": str(error)}
             log.error("A session's state cannot be saved, and starts afresh", extra=details)
-            tracked.session = Session(run=tracked.session.run + 1, last_at=tracked.session.last_at)
-            tracked.trace = None
-            value = _encode(Snapshot(1, tracked.session))
-        expires = expires_at(self.policy, tracked.session)
+            entry.session = Session(run=entry.session.run + 1, last_at=entry.session.last_at)
+            entry.stats = None
+            value = _encode(Snapshot(1, entry.session))
+        expires = expires_at(self.processor.policy, entry.session)
         name = SESSION + session_id
-        self._staged.append(self._table.put(self.number, name, tracked.offset, value, expires))
+        self._staged.append(self._table.put(self.number, name, entry.offset, value, expires))
 
     def expired_ids(self, clock: float) -> list[str]:
         rows = self._table.expired(self.number, clock)
@@ -127,9 +139,9 @@ class Partition:
 
     def evict(self, session_id: str, clock: float) -> None:
         """Forget a session whose window has closed, unless a new policy keeps it for longer."""
-        if session_id in self.changed or not (tracked := self.find(session_id)):
+        if session_id in self.changed or not (entry := self.find(session_id)):
             return
-        if expires_at(self.policy, tracked.session) < clock:
+        if expires_at(self.processor.policy, entry.session) < clock:
             self._table.drop(self.number, SESSION + session_id)
         else:
-            self.changed[session_id] = tracked  # moves it to its new window
+            self.changed[session_id] = entry  # moves it to its new window

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from loopwarden.detectors import Session, Warden, judge
-from loopwarden.detectors.loops import DETECTORS
+from loopwarden.detectors.rules import LOOP_STRATEGIES
 from loopwarden.schemas import Policy
 from tests.detectors.scenarios import HEALTHY, steps
 from tests.support.runs import actions, call, fresh, judged, repeat, session, stopped_at
@@ -25,11 +25,11 @@ LOOPS = {
     "output_stagnation": ([call("try", n, "denied", status="error") for n in range(30)], 3, 5),
     "state_cycle": ([call("go", n, f"room {n}", state=n % 3) for n in range(30)], 5, 9),
 }
-each_detector = pytest.mark.parametrize("name", DETECTORS)
+each_detector = pytest.mark.parametrize("name", sorted(LOOP_STRATEGIES))
 
 
 def only(name, **settings):
-    switches = {other: {"enabled": other == name} for other in DETECTORS}
+    switches = {other: {"enabled": other == name} for other in LOOP_STRATEGIES}
     return Policy({"defaults": switches | {name: settings}})
 
 

@@ -2,10 +2,10 @@ import msgspec
 import pytest
 
 from loopwarden.detectors import Warden
+from loopwarden.history.disk_dict import DiskBackedDict
 from loopwarden.history.outcomes import Label, read_labels
 from loopwarden.history.replay import Replay
 from loopwarden.history.scoring import Spend, score
-from loopwarden.history.shelf import Shelf
 from loopwarden.history.timeline import Timeline
 from loopwarden.schemas import Checkpoint, LoopwardenError, Policy, SessionEnd
 from tests.support.kafka import looping
@@ -25,11 +25,13 @@ def test_sessions_that_wait_on_disk_are_judged_as_if_in_memory():
     assert [run.spent.calls for run in replay.runs()] == [5] * 2600
 
 
-def test_a_shelf_gives_back_the_latest_of_each_value():
-    shelf = Shelf(Spend, in_memory=4)
+def test_a_disk_backed_dict_gives_back_the_latest_of_each_value():
+    spends = DiskBackedDict(Spend, in_memory=4)
+    for key in "abcdefghij":
+        spends[key] = Spend()
     for key in [*"abcdefghij"] * 3:
-        (shelf.get(key) or shelf.add(key, Spend())).calls += 1
-    assert ([spend.calls for spend in shelf], shelf.get("z")) == ([3] * 10, None)
+        spends.get(key).calls += 1
+    assert ([spend.calls for spend in spends.values()], spends.get("z")) == ([3] * 10, None)
 
 
 def test_what_came_after_the_stop_is_counted_without_duplicates():
@@ -72,5 +74,5 @@ def test_a_timeline_marks_only_the_calls_behind_a_decision():
     timeline = Timeline(Policy(), "s")
     for event in [*looping("s", 1, tool="read", output="text") * 2, *looping("t", 5), *unnumbered]:
         timeline.judge(event)
-    moments = [(m.seq, m.offending, [d.action for d in m.decisions]) for m in timeline.moments()]
-    assert moments == [(0, False, []), (1, True, []), (2, True, []), (3, True, ["warn"])]
+    entries = [(m.seq, m.offending, [d.action for d in m.decisions]) for m in timeline.entries()]
+    assert entries == [(0, False, []), (1, True, []), (2, True, []), (3, True, ["warn"])]

@@ -4,8 +4,8 @@ import tomllib
 import jsonschema
 import pytest
 
+from docs.generate import SCHEMAS, settings_table
 from loopwarden.schemas import InvalidPolicy, Policy, load_policy
-from loopwarden.schemas.generate import SCHEMAS, settings_table
 from tests.support.data import ROOT
 
 FORMAT_1 = """

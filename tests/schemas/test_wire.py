@@ -3,8 +3,8 @@ import json
 import jsonschema
 import pytest
 
+from docs.generate import SCHEMAS
 from loopwarden.schemas import InvalidEvent, ToolCall, decode_event, encode
-from loopwarden.schemas.generate import SCHEMAS
 from loopwarden.schemas.wire import MAX_EVENT_BYTES
 from tests.support.data import ROOT
 from tests.support.runs import judged, repeat
@@ -90,5 +90,5 @@ def test_decisions_match_their_schema_and_spell_out_the_contract():
 
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_the_committed_schemas_are_current(name):
-    """Write them again with `python -m loopwarden.schemas.generate`."""
+    """Write them again with `python docs/generate.py`."""
     assert json.loads((ROOT / f"schemas/json/{name}.json").read_text()) == SCHEMAS[name]()

@@ -1,7 +1,6 @@
 """A fleet for tests: in memory, with a clock that the test moves, or as real processes."""
 
 import json
-from collections import defaultdict
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode
@@ -10,14 +9,13 @@ from uuid import uuid4
 from aiokafka.partitioner import DefaultPartitioner
 
 from loopwarden.client.connection import Connection
-from loopwarden.detectors import Holds, Session, judge
-from loopwarden.detectors.session import unpack
+from loopwarden.detectors import SessionProcessor
+from loopwarden.detectors.state.stored import unpack
 from loopwarden.schemas import Policy, ToolCall
-from loopwarden.schemas.events import Hold
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.fleet.model import Fleet, Limits
-from loopwarden.streams.fleet.reports import Report
-from loopwarden.streams.fleet.tally import Tally
+from loopwarden.streams.stats.partition import PartitionStats
+from loopwarden.streams.stats.reports import StatsReport
 from tests.support.kafka import eventually
 from tests.support.processes import Process, environment
 
@@ -38,15 +36,15 @@ def failure(session_id, tool="search", output="connection refused by upstream", 
 
 
 class Bench:
-    """Workers' tallies and a fleet model, joined in memory."""
+    """Workers' statistics and a fleet model, joined in memory."""
 
     def __init__(self, policy=None, partitions=3, now=1_800_000_000.0, **limits):
         self.now, self.policy, self.limits = now, Policy(policy), Limits(**limits)
         self.fleet = Fleet(self.limits, partitions)
         self.logs = [[] for _ in range(partitions)]
-        self.tallies = [Tally(partition) for partition in range(partitions)]
-        self.holds = [Holds() for _ in range(partitions)]
-        self.sessions, self.traces = defaultdict(Session), {}
+        self.stats = [PartitionStats(partition) for partition in range(partitions)]
+        self.sessions, self.session_stats = {}, {}
+        self.processors = [SessionProcessor(self.policy, self.sessions) for _ in range(partitions)]
         self.decisions, self.times = [], []
 
     def send(self, *events, partition=None):
@@ -60,27 +58,18 @@ class Bench:
 
     def judge(self, partition, offset):
         at, event = self.logs[partition][offset]
-        tally, holds, name, made = (
-            self.tallies[partition],
-            self.holds[partition],
-            event.session_id,
-            (),
+        stats, name = self.stats[partition], event.session_id
+        result = self.processors[partition].process(event, at)
+        self.session_stats[name] = stats.observe(
+            self.session_stats.get(name), event, result, offset, at
         )
-        if isinstance(event, Hold):
-            holds.apply(event, at)
-        else:
-            session = self.sessions[name]
-            made = judge(self.policy, session, event, at, holds)
-            self.traces[name] = tally.observe(
-                self.traces.get(name), event, session, made, offset, at
-            )
-        tally.advance(offset, at)
-        return made
+        stats.advance(offset, at)
+        return result.decisions
 
     def report(self):
-        for tally, holds in zip(self.tallies, self.holds, strict=True):
-            for data in tally.reports(holds):
-                self.fleet.fold(unpack(data, Report))
+        for stats, processor in zip(self.stats, self.processors, strict=True):
+            for data in stats.reports(processor.holds):
+                self.fleet.fold(unpack(data, StatsReport))
 
     def wait(self, seconds=1.0):
         """Let the workers report and the fleet app act, four times a second."""

@@ -1,5 +1,7 @@
 // Building blocks. Strings only ever become text nodes, so what an agent wrote is never markup.
 
+import { RULE_TITLES } from "./rules.js"; // served by dashboard.py
+
 export const $ = (id) => document.getElementById(id);
 
 /** `h("span.pill.warn", "text")`. Children that are null, false or empty are left out. */
@@ -46,16 +48,7 @@ const STATES = {
 export const stateName = (state) => STATES[state];
 export const pill = (state, text = STATES[state]) => h(`span.pill.${state}`, text);
 
-const RULES = {
-  exact_repeat: "Same call repeated", fuzzy_repeat: "Similar calls repeated",
-  cycle_detection: "Going in circles", ping_pong: "Back and forth",
-  output_stagnation: "Nothing new returned", state_cycle: "Same state again",
-  circuit_breaker: "Too many calls", bound_iterations: "Iteration budget",
-  bound_time: "Time budget", bound_cost: "Cost budget", bound_tokens: "Token budget",
-  contract_met: "Goal reached", silence: "Gone silent", operator: "By an operator",
-  parent_stopped: "Parent stopped", runaway_spawning: "Runaway spawning",
-};
-export const ruleName = (strategy) => RULES[strategy] ?? strategy.replaceAll("_", " ");
+export const ruleName = (strategy) => RULE_TITLES[strategy] ?? strategy.replaceAll("_", " ");
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 export const count = (n) => (n < 1e6 ? n.toLocaleString("en") : compact.format(n));

@@ -22,7 +22,7 @@ def test_descendants_spend_the_budget_and_are_stopped_with_the_parent():
     bench.wait(2)
     below = ["grandchild", *(f"c{n}" for n in range(1, 6))]
     assert stops(bench) == {"top": "bound_cost", **dict.fromkeys(below, "parent_stopped")}
-    assert len({bench.fleet.roster.rows[name].partition for name in below}) > 1
+    assert len({bench.fleet.sessions.by_id[name].partition for name in below}) > 1
 
 
 def test_a_late_child_is_stopped_and_a_pardoned_one_is_left_alone():
@@ -90,6 +90,6 @@ def test_ended_children_are_kept_while_their_parent_is():
     bench.send(child("c", "top"), SessionEnd(session_id="c"), step("top", 1))
     bench.send(step("alone", 1), SessionEnd(session_id="alone"))
     bench.wait()
-    assert bench.fleet.roster.expire(bench.now + 7200) == ["alone"]
-    assert sorted(bench.fleet.roster.expire(bench.now + 86_400)) == ["c", "top"]
-    assert not bench.fleet.roster.children
+    assert bench.fleet.sessions.expire(bench.now + 7200) == ["alone"]
+    assert sorted(bench.fleet.sessions.expire(bench.now + 86_400)) == ["c", "top"]
+    assert not bench.fleet.sessions.children

@@ -3,7 +3,7 @@ import orjson
 from loopwarden.schemas import SessionEnd
 from loopwarden.schemas.events import Pardon
 from loopwarden.streams.fleet import views
-from loopwarden.streams.fleet.roster import KEEP_SECONDS
+from loopwarden.streams.fleet.sessions import KEEP_SECONDS
 from tests.support.fleet import Bench, call, step
 
 

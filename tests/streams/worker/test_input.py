@@ -81,15 +81,15 @@ def test_the_largest_event_is_judged(spawn, connection):
 FAULTY_DETECTOR = """
 import importlib
 
-core = importlib.import_module("loopwarden.detectors.judge")
-observe = core.observe
+core = importlib.import_module("loopwarden.detectors.effects")
+assess = core.assess
 
 def faulty(memory, call, *rest):
-    while call.tool == "spin":
+    while call.event.tool == "spin":
         pass
-    return 1 / 0 if call.tool == "raise" else observe(memory, call, *rest)
+    return 1 / 0 if call.event.tool == "raise" else assess(memory, call, *rest)
 
-core.observe = faulty
+core.assess = faulty
 """
 
 

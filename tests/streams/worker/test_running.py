@@ -7,11 +7,11 @@ from aiokafka.admin import NewPartitions
 
 from loopwarden.client.kafka import admin
 from loopwarden.client.topics import ensure_topic, ensure_topics
-from loopwarden.detectors.session import unpack
+from loopwarden.detectors.state.stored import unpack
 from loopwarden.schemas import load_policy
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.faust_adapter.table import CHANGELOG_CONFIGS
-from loopwarden.streams.fleet.reports import Report
+from loopwarden.streams.stats.reports import StatsReport
 from tests.support.kafka import decisions, eventually, looping, records, run, send
 from tests.support.workers import Worker, drain, foreign_producer, produce
 
@@ -33,7 +33,7 @@ def test_metrics_logs_and_totals(spawn, connection, tmp_path):
     assert worker.process.stop() == 0
     assert [line["message"] for line in worker.logged("")] == ["Starting", "Ready"]
     assert worker.process.out() == "" and [*home.iterdir()] == []
-    reports = [unpack(r.value, Report) for r in records(connection, connection.topics.totals)]
+    reports = [unpack(r.value, StatsReport) for r in records(connection, connection.topics.totals)]
     assert {row.session_id: row.calls for r in reports for row in r.rows} == {"a": 5, "b": 2}
 
 

@@ -1,0 +1,157 @@
+"""The effect of each type of event on its session. `transitions.py` has the table of them."""
+
+from ..schemas.bounds import Bounds
+from ..schemas.events import (
+    Checkpoint,
+    Event,
+    Family,
+    Pardon,
+    Resume,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    Tick,
+    ToolCall,
+    UserTurn,
+)
+from ..schemas.text import printable
+from . import contracts, ladder
+from .classify.facts import classify
+from .decisions import Context, decide
+from .progress import assess
+from .rules import LIFTED_BY_USER_TURN
+from .rules.bounds import Budget
+from .rules.findings import CONTRACT_MET, Finding, Proposal
+from .rules.rule_set import rules_for
+from .state import duplicates
+
+
+def judge_call(context: Context, event: ToolCall) -> None:
+    session, result = context.session, context.result
+    rules = rules_for(context.policy, event.agent or session.agent, event.tool)
+    settings = rules.settings
+    result.cost_usd, result.tokens = session.meter.add_call(event)
+    session.turn_calls += 1
+    facts = result.call = classify(event, settings.ignore_args)
+    if not settings.exempt:
+        result.progress = assess(session.memory, facts, session.last_seq, settings)
+    for rule in rules.stateful:
+        rule.observe(session, facts)
+    proposals = _check_limits(context)
+    if session.is_clear and not proposals and (settings.exempt or not session.window[-1].suspect):
+        return  # most calls end here
+    ladder.count_call_after_stop(context, settings.ladder)
+    if not settings.exempt:
+        proposals += ladder.update_hits(context, rules)
+    _follow(context, proposals)
+
+
+def declare_limits(context: Context, event: SessionStart) -> None:
+    session = context.session
+    session.declared = event.bounds or session.declared
+    session.contract = event.contract or session.contract
+    if (event.checkpoints or event.contract) and session.meter.checkpoints is None:
+        session.meter.checkpoints = 0
+    _follow(context, _check_limits(context))
+
+
+def judge_iteration(context: Context, event: Checkpoint) -> None:
+    session, result, settings = context.session, context.result, context.session_rules.settings
+    result.cost_usd, result.tokens = session.meter.add_checkpoint(event)
+    contract = None if event.ok is False else session.contract
+    if contract is None or contracts.unmet(contract, event.output, event.metrics or {}):
+        ladder.count_call_after_stop(context, settings.ladder)
+        _follow(context, _check_limits(context))
+    elif not session.standing(settings.shadow).halted:
+        decide(context, "stop", CONTRACT_MET, settings.shadow)
+
+
+def forget_loop_evidence(context: Context, event: UserTurn) -> None:
+    context.session.forget_evidence()
+    for state, shadow in context.session.ladders():
+        state.hits = 0
+        if state.strategy in LIFTED_BY_USER_TURN:
+            ladder.reset(context, shadow, "A person spoke, so the evidence starts afresh")
+
+
+def stop(context: Context, event: Stop) -> None:
+    strategy, reason = {
+        "operator": ("operator", "Stopped by an operator"),
+        "parent": ("parent_stopped", "Its parent session was stopped"),
+    }[event.by]
+    reason, state = _with_note(reason, event.reason), context.session.enforced
+    if not state.halted:
+        decide(context, "stop", Finding(strategy, 1.0, reason, f"{reason}. Make no more calls."))
+    elif not state.succeeded:
+        state.strategy = strategy  # so that a user's turn no longer lifts the stop
+
+
+def lift_and_extend_bounds(context: Context, event: Resume) -> None:
+    _lift(context, "Resumed", event.bounds or Bounds())
+
+
+def lift_and_allow_repeats(context: Context, event: Pardon) -> None:
+    context.session.memory.pardon()
+    _lift(context, _with_note("Pardoned", event.reason), Bounds())
+
+
+def end_run(context: Context, event: SessionEnd) -> None:
+    """A run that was killed keeps its level and its usage, since `resume` may continue it."""
+    session = context.session
+    session.run += 1
+    session.marks = duplicates.beyond_the_run(session.marks)
+    if session.enforced.halted and not session.enforced.succeeded:
+        session.memory.forget_outputs()
+    else:
+        session.start_afresh()
+    session.ended = True
+
+
+def check_deadlines(context: Context, event: Tick) -> None:
+    session, at = context.session, context.at
+    if at is None or session.last_at is None or session.enforced.halted:
+        at = None
+    else:
+        session.ticked_at = at
+        session.meter.tick(at)
+    ladder.raise_level(context, _check_limits(context, tick=at))
+
+
+def add_descendants_usage(context: Context, event: Family) -> None:
+    context.session.meter.add_family(event)
+    ladder.raise_level(context, _check_limits(context))
+
+
+def do_nothing(context: Context, event: Event) -> None:
+    pass
+
+
+def _lift(context: Context, reason: str, allowance: Bounds) -> None:
+    """Clear any warning or stop, unless the session has met its contract."""
+    session = context.session
+    if session.enforced.succeeded:
+        return
+    Budget.of(context.session_rules.settings).extend(session, allowance)
+    if session.enforced.halted:
+        session.meter.restart_clocks(context.at)
+    session.forget_evidence()
+    session.meter.descendants = session.meter.depth = 0
+    for _, shadow in session.ladders():
+        ladder.reset(context, shadow, reason)
+
+
+def _check_limits(context: Context, tick: float | None = None) -> list[Proposal]:
+    """What the limit rules propose: no more than a warning while enforcement is paused."""
+    proposals = context.session_rules.check_limits(context.session, tick)
+    if proposals and context.holds and context.holds.active("pause", context.at):
+        return [proposal._replace(action="warn") for proposal in proposals]
+    return proposals
+
+
+def _follow(context: Context, proposals: list[Proposal]) -> None:
+    ladder.raise_level(context, proposals)
+    ladder.withdraw_warnings(context, proposals)
+
+
+def _with_note(reason: str, note: str | None) -> str:
+    return f"{reason}: {printable(note)}" if note else reason

@@ -1,0 +1,76 @@
+"""The one notion of progress that every loop rule relies on.
+
+A call makes `progress` if it learns something or does something. It gains `nothing` if it brings
+back what the agent already has. One that is evidence of neither is `excused`. The output is first
+compared with the session's memory (`comparison.py`); then a list of rules (`rules.py`) says what
+that means.
+"""
+
+from functools import lru_cache
+
+from xxhash import xxh3_64_intdigest as fingerprint
+
+from ...schemas.rules import Rules
+from ..classify.facts import CallFacts
+from ..state.memory import Memory
+from ..state.window import TOOL_CHARS, Call
+from ..text.values import as_bytes, sample
+from . import pace
+from .comparison import Comparison
+from .rules import EXCUSES, PROGRESS_DISABLED, RULES, ProgressRule
+from .weight import weight_of
+
+
+def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> ProgressRule:
+    """Add a call to the window with what it gained, and return the rule that says so."""
+    event, args, output = facts.event, facts.args, facts.output
+    agent, caller, tool = _names(event.agent, event.tool)
+    call = Call(
+        seq,
+        event.ts,
+        tool,
+        None if args is None else fingerprint(args, caller),
+        sample(args or b"", settings.sample_size),
+        facts.failed if settings.progress.enabled else event.status == "error",
+        None if output is None else fingerprint(output),
+    )
+    if event.state is not None and (state := as_bytes(event.state)) is not None:
+        call.state = fingerprint(state, agent)
+    if settings.progress.enabled:
+        if event.ts is not None and pace.follows_a_long_gap(memory.window, event, settings):
+            memory.forget()
+        rule = _first_rule(Comparison(memory, settings, facts, call, agent))
+        if memory.window:
+            memory.window[-1].reply = b""  # only the latest is ever quoted
+    else:
+        rule = PROGRESS_DISABLED
+    call.gain = rule.gain
+    if output and rule.gain == "nothing":
+        call.reply = sample(output, settings.sample_size)
+    memory.window.append(call)
+    del memory.window[: -settings.window_size]
+    return rule
+
+
+def _first_rule(comparison: Comparison) -> ProgressRule:
+    """The first rule that applies, unless an excuse does. Also sets the call's weight."""
+    comparison.run()
+    call, rule = comparison.call, RULES[-1]
+    for rule in RULES:
+        if rule.applies(comparison):
+            break
+    if rule.gain == "nothing" or call.state is not None:
+        for excuse in EXCUSES:
+            if excuse.applies(comparison):
+                call.ignored = True
+                return excuse
+    if rule.gain == "nothing":
+        call.weight = weight_of(comparison)
+    return rule
+
+
+@lru_cache(maxsize=4096)
+def _names(agent: str | None, tool: str) -> tuple[int, int, str]:
+    """Fingerprints of the agent and of its use of the tool, and the tool's name cut short."""
+    own = fingerprint((agent or "").encode())
+    return own, fingerprint(tool.encode(), own), tool[:TOOL_CHARS]

@@ -1,0 +1,89 @@
+"""What the times of calls say: a deliberate wait, a back-off, or one parallel batch."""
+
+import re
+
+from ...schemas.events import ToolCall
+from ...schemas.rules import Rules
+from ..classify.replies import asks_for_patience
+from ..state.window import Call, Window
+from .comparison import Comparison
+
+_BACK_OFF = 1.25  # a wait this much longer than any before it is deliberate
+_CAPPED = 6  # and one this much longer than the first may have reached its cap
+_SLEEP = re.compile(rb'(?:\{"\w+":")?sleep [\d.]+[smh]?(?:"\})?')
+_LONG_SLEEP = re.compile(rb"sleep (?:[3-9]\d|\d{3}|\d+m)")
+_BLOCKS = re.compile(rb'"(?:yield|wait|block)\w*":(?:true|[1-9])')
+_BLOCKED_SECONDS = 5.0
+
+
+def follows_a_long_gap(window: Window, event: ToolCall, settings: Rules) -> bool:
+    """Whether so long has passed that the world may have changed.
+
+    A call whose `status` is `error` needs twice as long: it may have spent the time timing out.
+    """
+    if not window or window[-1].ts is None or event.ts is None:
+        return False
+    gap = event.ts - window[-1].ts
+    return gap >= settings.progress.pace_seconds * (2 if event.status == "error" else 1)
+
+
+def is_backing_off(c: Comparison) -> bool:
+    """Whether this retry has waited clearly longer than every one before it, or than the first."""
+    waits: list[float] = []
+    later = call = c.call
+    for earlier in reversed(c.memory.window):
+        if earlier.key != call.key or earlier.ts is None or later.ts is None:
+            break
+        waits.append(later.ts - earlier.ts)
+        later = earlier
+    if len(waits) < 2:
+        return False
+    last, *before = waits
+    capped = last >= max(_CAPPED * max(before[-1], 1), max(before) / 2)
+    return capped or last >= max(_BACK_OFF * max(before), 1)
+
+
+def is_in_a_parallel_batch(c: Comparison) -> bool:
+    """Whether it was issued with the call before it, and so before that result could be read."""
+    later = call = c.call
+    for earlier in reversed(c.memory.window):
+        if earlier.ts is None or later.ts is None:
+            break
+        if abs(later.ts - earlier.ts) >= c.settings.progress.parallel_seconds:
+            break
+        if earlier.key == call.key:
+            return False  # no batch holds one call twice: this is a fast loop
+        later = earlier
+    return later is not call
+
+
+def sleeps_between_calls(c: Comparison) -> bool:
+    """Whether it only lets time pass between other calls, which are then the ones to judge."""
+    call, window = c.call, c.memory.window
+    return bool(window) and window[-1].key != call.key and _is_wait(call)
+
+
+def polls_slowly(c: Comparison) -> bool:
+    """Whether it waited for a third of `pace_seconds`, and the work is still under way."""
+    call, window, output = c.call, c.memory.window, c.facts.output
+    if call.failed or not window:
+        return False
+    last = window[-2] if len(window) > 1 and _is_wait(window[-1]) else window[-1]
+    if call.ts is None or last.ts is None:
+        waited = _LONG_SLEEP.search(call.args + window[-1].args) is not None
+    else:
+        waited = call.ts - last.ts >= c.settings.progress.pace_seconds / 3
+    return waited and asks_for_patience((output or b"")[:400].lower())
+
+
+def waits_for_a_process(c: Comparison) -> bool:
+    """Whether it was asked to block, did so, and came back with the process still running."""
+    call, window, output = c.call, c.memory.window, c.facts.output
+    if call.failed or not _BLOCKS.search(call.args) or b"running" not in (output or b"")[:400]:
+        return False
+    before = window[-1].ts if window else None
+    return call.ts is None or before is None or call.ts - before >= _BLOCKED_SECONDS
+
+
+def _is_wait(call: Call) -> bool:
+    return call.tool.lower() in ("sleep", "wait") or _SLEEP.fullmatch(call.args) is not None

@@ -1,0 +1,94 @@
+"""The named rules that say what a call gained. They read a comparison and change nothing."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ..classify import tools
+from ..classify.replies import RECEIPT
+from ..state.window import Gain
+from ..text.similarity import reworded
+from . import pace
+from .comparison import ELEMENT_REF, Comparison
+
+_FILE_POSITION = re.compile(
+    rb"""sed -n ['"\\]*\d+,\d+p|tail -n ?\+\d+|"(?:offset|(?:start|end)_line)":\d+"""
+)
+
+
+class ProgressRule(Struct, frozen=True):
+    name: str
+    gain: Gain
+    applies: Callable[[Comparison], bool]
+
+
+def is_routine_step(c: Comparison) -> bool:
+    """Whether it is a step that goes with each piece of work, such as a click on Save."""
+    window, output = c.memory.window, c.facts.output
+    brief = output is not None and len(output) < RECEIPT and not c.call.failed
+    return c.after_other_work and brief and bool(window) and window[-1].gain != "nothing"
+
+
+def _reads_past_the_end(c: Comparison) -> bool:
+    """Whether it reads further on in a file, and prints nothing again."""
+    acts = tools.effect_of(c.facts.event.tool) == "acts"
+    return c.facts.output == b"" and not acts and c.differs_only_in(_FILE_POSITION)
+
+
+def _rewords_a_recent_call(c: Comparison) -> bool:
+    args, call = c.facts.args, c.call
+    if args is None or len(args) > c.settings.sample_size:
+        return False  # the part that differs might not be in the sample
+    return any(
+        reworded(other.args, args, c.settings.similarity_threshold)
+        for other in c.memory.window[-4:]
+        if other.result == call.result and other.tool == call.tool and other.key is not None
+    )
+
+
+def _repeats_a_click(c: Comparison) -> bool:
+    """Refs get renumbered, so this may be the same element. It is, if the page was the same."""
+    return c.differs_only_in(ELEMENT_REF) and c.memory.window[-1].gain == "nothing"
+
+
+def _is_pardoned(c: Comparison) -> bool:
+    return c.call.key in c.memory.pardoned or c.call.result in c.memory.pardoned
+
+
+# The first that applies says what the call gained.
+RULES = (
+    ProgressRule("idle_handoff", "nothing", lambda c: c.call.handoff),
+    ProgressRule("new_output", "progress", lambda c: c.novelty == "new"),
+    ProgressRule(
+        "new_failure", "excused", lambda c: (c.basis, c.novelty) == ("failures", "slight")
+    ),
+    ProgressRule("hardly_new", "excused", lambda c: c.novelty == "slight"),
+    # From here on, the output holds nothing new.
+    ProgressRule("routine_step", "excused", is_routine_step),
+    ProgressRule("same_answer", "nothing", lambda c: c.basis == "answers"),
+    ProgressRule("same_failure", "nothing", lambda c: c.basis == "failures"),
+    ProgressRule("same_results", "nothing", lambda c: c.basis == "results"),
+    ProgressRule("same_page", "nothing", lambda c: c.basis == "pages"),
+    ProgressRule("known_lines", "nothing", lambda c: c.basis == "lines"),
+    # From here on, the call is new and has a known receipt, or no output.
+    ProgressRule("past_the_end", "nothing", _reads_past_the_end),
+    ProgressRule("reworded_call", "nothing", _rewords_a_recent_call),
+    ProgressRule("new_call", "progress", lambda c: c.facts.output is None),
+    ProgressRule("same_click", "nothing", _repeats_a_click),
+    ProgressRule("other_click", "excused", lambda c: c.differs_only_in(ELEMENT_REF)),
+    ProgressRule("batch_work", "progress", lambda c: len(c.facts.output or b"") < RECEIPT),
+    ProgressRule("long_receipt", "excused", lambda c: True),
+)
+
+# The first that applies overrules the above, for a call on which a loop rule could fire.
+EXCUSES = (
+    ProgressRule("pardoned", "excused", _is_pardoned),
+    ProgressRule("backing_off", "excused", pace.is_backing_off),
+    ProgressRule("parallel_batch", "excused", pace.is_in_a_parallel_batch),
+    ProgressRule("sleep", "excused", pace.sleeps_between_calls),
+    ProgressRule("blocking_wait", "excused", pace.waits_for_a_process),
+    ProgressRule("slow_poll", "excused", pace.polls_slowly),
+)
+
+PROGRESS_DISABLED = ProgressRule("progress_disabled", "nothing", lambda c: True)

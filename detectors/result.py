@@ -1,0 +1,27 @@
+"""What the core reports about one event."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ..schemas.decisions import Decision
+from .classify.facts import CallFacts
+from .progress.rules import ProgressRule
+from .state.session import Session
+
+
+class Result(Struct, gc=False):
+    """Whether an event was accepted, what its call was, and what was decided."""
+
+    session: Session | None = None  # the live state, which later events change; None for a hold
+    seq: int | None = None  # the event's number in its run, if it was accepted
+    call: CallFacts | None = None  # for an accepted tool call
+    progress: ProgressRule | None = None  # the rule that applied to it, unless its tool is exempt
+    cost_usd: float = 0.0  # what the event added: a checkpoint leaves out what its calls did
+    tokens: int = 0
+    decisions: Sequence[Decision] = ()
+
+    @property
+    def accepted(self) -> bool:
+        """False for a duplicate, and for a tick, family totals or a hold, which no agent sent."""
+        return self.seq is not None

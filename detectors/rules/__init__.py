@@ -1,0 +1,38 @@
+"""The rules, one file each, and what other parts need to know about their strategies."""
+
+from .base import LoopRule, Rule
+from .bounds import Budget
+from .circuit_breaker import CircuitBreaker
+from .cycle_detection import CycleDetection
+from .exact_repeat import ExactRepeat
+from .findings import Label
+from .fuzzy_repeat import FuzzyRepeat
+from .output_stagnation import OutputStagnation
+from .ping_pong import PingPong
+from .silence import Silence
+from .spawning import Spawning
+from .state_cycle import StateCycle
+
+# Of two that are equally confident, or propose the same level, the earlier names the decision.
+RULES: tuple[type[Rule], ...] = (
+    ExactRepeat,
+    OutputStagnation,
+    PingPong,
+    CycleDetection,
+    FuzzyRepeat,
+    StateCycle,
+    Budget,
+    CircuitBreaker,
+    Spawning,
+    Silence,
+)
+
+LABELS = {
+    **{strategy: label for rule in RULES for strategy, label in rule.labels.items()},
+    "contract_met": Label("Goal reached"),
+    "operator": Label("By an operator", "by an operator"),
+    "parent_stopped": Label("Parent stopped", "with its parent"),
+}
+LOOP_STRATEGIES = {rule.name for rule in RULES if issubclass(rule, LoopRule)}
+LIFTED_BY_USER_TURN = {name for rule in RULES if rule.lifted_by_user_turn for name in rule.labels}
+CLEARED_BY_ANY_EVENT = {name for rule in RULES if rule.cleared_by_any_event for name in rule.labels}

@@ -1,0 +1,1 @@
+"""What is remembered between events. These are stored formats: see `stored.py`."""

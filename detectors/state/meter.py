@@ -1,0 +1,85 @@
+"""Adds up what a session uses, so that nothing counts twice."""
+
+from msgspec import Struct
+
+from ...schemas.events import Checkpoint, Family, ToolCall
+
+
+class Usage(Struct, array_like=True, gc=False):
+    """What a loop has used so far."""
+
+    iterations: int = 0
+    seconds: float = 0.0
+    cost_usd: float = 0.0
+    tokens: int = 0
+    calls: int = 0
+
+
+class Meter(Struct, array_like=True, gc=False):
+    """A session's running totals."""
+
+    calls: int = 0
+    checkpoints: int | None = None  # None while calls are the iterations
+    seconds: float = 0.0
+    cost_usd: float = 0.0  # up to the last checkpoint
+    tokens: int = 0
+    open_cost_usd: float = 0.0  # of the calls since the last checkpoint
+    open_tokens: int = 0
+    family_cost_usd: float = 0.0
+    family_tokens: int = 0
+    descendants: int = 0
+    depth: int = 0
+    # When `seconds` was zero, by the agent's clock and by the log's. The two are never compared.
+    zero_ts: float | None = None
+    zero_at: float | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            self.calls if self.checkpoints is None else self.checkpoints,
+            self.seconds,
+            self.cost_usd + self.open_cost_usd + self.family_cost_usd,
+            self.tokens + self.open_tokens + self.family_tokens,
+            self.calls,
+        )
+
+    def add_call(self, event: ToolCall) -> tuple[float, int]:
+        """Count a call, and return its cost and tokens."""
+        cost, tokens = event.cost_usd or 0.0, event.tokens or 0
+        self.calls += 1
+        self.open_cost_usd += cost
+        self.open_tokens += tokens
+        return cost, tokens
+
+    def add_checkpoint(self, event: Checkpoint) -> tuple[float, int]:
+        """Count an iteration, and return the cost and tokens that its calls had not reported."""
+        cost = max(event.cost_usd or 0.0, self.open_cost_usd)
+        tokens = max(event.tokens or 0, self.open_tokens)
+        unreported = cost - self.open_cost_usd, tokens - self.open_tokens
+        self.checkpoints = (self.checkpoints or 0) + 1
+        self.cost_usd += cost
+        self.tokens += tokens
+        self.open_cost_usd, self.open_tokens = 0.0, 0
+        return unreported
+
+    def add_family(self, event: Family) -> None:
+        """The totals are absolute, so one that comes late or twice changes nothing."""
+        self.family_cost_usd = max(self.family_cost_usd, event.cost_usd)
+        self.family_tokens = max(self.family_tokens, event.tokens)
+        self.descendants = max(self.descendants, event.descendants)
+        self.depth = max(self.depth, event.depth)
+
+    def advance(self, ts: float) -> None:
+        if self.zero_ts is None:
+            self.zero_ts = ts - self.seconds
+        elif ts - self.zero_ts > self.seconds:
+            self.seconds = ts - self.zero_ts
+
+    def tick(self, at: float) -> None:
+        if self.zero_at is not None:
+            self.seconds = max(self.seconds, at - self.zero_at)
+
+    def restart_clocks(self, at: float | None) -> None:
+        """Time spent stopped is not charged."""
+        self.zero_ts = None
+        self.zero_at = None if at is None else at - self.seconds

@@ -1,0 +1,127 @@
+"""Everything that is remembered about one session. Its size does not grow with the session."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct, field
+
+from ...schemas.bounds import Bounds, Contract
+from ...schemas.decisions import Action
+from ...schemas.events import Event, Labels
+from . import duplicates
+from .memory import Memory
+from .meter import Meter, Usage
+from .stored import unpack
+from .window import Call
+
+
+class LadderState(Struct, array_like=True, gc=False):
+    """A session's level under the enforced rules, or under those in shadow mode."""
+
+    level: Action = "continue"
+    strategy: str = ""  # the rule that set the level
+    hits: int = 0
+    calls_after_stop: int = 0
+
+    @property
+    def halted(self) -> bool:
+        return self.level in ("stop", "escalate")
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether it was stopped for meeting its contract. Nothing lifts or escalates that."""
+        return self.strategy == "contract_met"
+
+
+class Session(Struct, array_like=True, gc=False):
+    version: Literal[1] = 1
+    run: int = 0  # how often the session has started again
+    position: int = 0  # events accepted in this run
+    last_seq: int = -1
+    last_at: float | None = None  # the log's time of the last accepted event
+    ticked_at: float = 0.0
+    marks: bytes = b""  # digests of the last events, to recognise one that is sent twice
+    ended: bool = False
+    agent: str | None = None
+    parent: str | None = None
+    labels: Labels | None = None
+    memory: Memory = field(default_factory=Memory)
+    turn_calls: int = 0  # calls since a person last spoke
+    meter: Meter = field(default_factory=Meter)
+    declared: Bounds | None = None
+    granted: Bounds | None = None  # the bounds as `resume` has extended them
+    contract: Contract | None = None
+    enforced: LadderState = field(default_factory=LadderState)
+    shadow: LadderState | None = None
+    rule_states: dict[str, Any] = {}  # by the name of the rule: see `Rule.state_in`
+
+    @property
+    def level(self) -> Action:
+        return self.enforced.level
+
+    @property
+    def usage(self) -> Usage:
+        return self.meter.usage
+
+    @property
+    def window(self) -> list[Call]:
+        return self.memory.window
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it has no hit, warning or stop, and has never been on the shadow ladder."""
+        return self.enforced.level == "continue" and not self.enforced.hits and self.shadow is None
+
+    def standing(self, shadow: bool) -> LadderState:
+        """The state of one ladder. That of the shadow ladder is created on first use."""
+        if not shadow:
+            return self.enforced
+        if self.shadow is None:
+            self.shadow = LadderState()
+        return self.shadow
+
+    def ladders(self) -> list[tuple[LadderState, bool]]:
+        """The state of each ladder in use, and whether that is the shadow ladder."""
+        enforced = (self.enforced, False)
+        return [enforced] if self.shadow is None else [enforced, (self.shadow, True)]
+
+    def accept(self, event: Event, at: float | None, starts_run: bool) -> bool:
+        """Give an event its place in the run. False, with nothing changed, for a duplicate."""
+        if (mark := duplicates.mark_of(event)) is not None:
+            if self.marks.rfind(mark) >= 0:
+                return False
+            self.marks = duplicates.remember(self.marks, mark)
+        if self.ended and starts_run:
+            self.start_afresh()
+        seq = self.position if event.seq is None else event.seq
+        if seq <= self.last_seq and event.seq is not None:
+            self.run += 1  # the runtime counts from the start again; decision ids must still differ
+        self.last_seq, self.last_at, self.ended = seq, at, False
+        self.position += 1
+        self.agent = self.agent or event.agent
+        self.parent = self.parent or event.parent_session_id
+        self.labels = event.labels or self.labels
+        meter = self.meter
+        if meter.zero_at is None and at is not None:
+            meter.zero_at = at - meter.seconds
+        if event.ts is not None and not self.enforced.halted:
+            meter.advance(event.ts)
+        return True
+
+    def forget_evidence(self) -> None:
+        """Forget what the rules have seen of its calls. Its usage and its level stay."""
+        self.memory.forget()
+        self.turn_calls, self.rule_states = 0, {}
+
+    def start_afresh(self) -> None:
+        """Forget the last run, except what tells its events and decisions from the next one's."""
+        fresh = Session(run=self.run, last_at=self.last_at, marks=self.marks)
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(fresh, name))
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        return unpack(data, cls)

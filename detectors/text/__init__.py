@@ -1,0 +1,1 @@
+"""Comparing texts: as bytes, without their noise, and by similarity."""

@@ -1,0 +1,72 @@
+"""What each type of event does to a session."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..schemas.events import (
+    Checkpoint,
+    Event,
+    Family,
+    Pardon,
+    Resume,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    Tick,
+    ToolCall,
+    UserTurn,
+)
+from ..schemas.policy import Policy
+from . import contracts, effects
+from .decisions import Context
+from .result import Result
+from .state.holds import Holds
+from .state.session import Session
+
+
+class Transition(NamedTuple):
+    effect: Callable[[Context, Any], None]
+    # Whether it begins a new run if the session has ended. Otherwise it joins the run that ended.
+    starts_run: bool = False
+    # Loopwarden sends it: it gets no `seq`, keeps no session from expiring, and is ignored unless
+    # a run is under way.
+    internal: bool = False
+
+
+TRANSITIONS: dict[type[Event], Transition] = {
+    ToolCall: Transition(effects.judge_call, starts_run=True),
+    UserTurn: Transition(effects.forget_loop_evidence, starts_run=True),
+    SessionStart: Transition(effects.declare_limits, starts_run=True),
+    Checkpoint: Transition(effects.judge_iteration, starts_run=True),
+    Stop: Transition(effects.stop, starts_run=True),
+    Resume: Transition(effects.lift_and_extend_bounds),
+    Pardon: Transition(effects.lift_and_allow_repeats),
+    SessionEnd: Transition(effects.end_run),
+    Tick: Transition(effects.check_deadlines, internal=True),
+    Family: Transition(effects.add_descendants_usage, internal=True),
+    Event: Transition(effects.do_nothing, starts_run=True),  # a caller's own subclass
+}
+
+
+def apply(
+    policy: Policy, session: Session, event: Event, at: float | None, holds: Holds | None
+) -> Result:
+    """Apply any event but a hold to its session. With no `at`, the event's `ts` stands in."""
+    transition = TRANSITIONS.get(type(event)) or transition_of(event)
+    at, result = event.ts if at is None else at, Result(session)
+    if isinstance(event, SessionStart) and event.contract:
+        contracts.check(event.contract)
+    if transition.internal:
+        if not session.position or session.ended:
+            return result
+    elif session.accept(event, at, transition.starts_run):
+        result.seq = session.last_seq
+    else:
+        return result
+    transition.effect(Context(policy, session, event, at, holds, result), event)
+    return result
+
+
+def transition_of(event: Event) -> Transition:
+    """The row for the event's class, or else for its nearest base class."""
+    return next(TRANSITIONS[kind] for kind in type(event).__mro__ if kind in TRANSITIONS)

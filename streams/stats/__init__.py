@@ -1,0 +1,1 @@
+"""What workers write and the fleet app reads: totals, session summaries and dead letters."""

@@ -1,0 +1,183 @@
+"""What workers tell the fleet app.
+
+Every value is absolute and carries the events offset that it was true at. The fleet app keeps the
+highest, so a report that comes late or twice changes nothing. These are stored formats: add
+fields at the end only, with defaults.
+"""
+
+from typing import Literal, Self
+
+from msgspec import Struct, field
+
+from ...schemas.decisions import Action, Decision
+
+SLOT_SECONDS = 5
+SLOTS = 60 // SLOT_SECONDS
+RECENT_EVENTS = 64  # of a session, whose offsets are kept for its timeline
+MAX_DECISIONS = 6  # of a session
+OFFSET_BYTES = 6
+ERROR_BYTES = 400
+
+MAX_AGENTS = 100
+MAX_TOOLS = 200
+MAX_PAIRS = 2000
+OTHER = "(other)"
+UNNAMED = "(unnamed)"
+NO_TOOL = ""  # the cell of what belongs to an agent as a whole
+
+Pair = tuple[str, str]  # agent and tool
+
+
+class Cell(Struct, array_like=True, gc=False):
+    """The totals of one agent and tool."""
+
+    sessions: int = 0
+    calls: int = 0
+    errors: int = 0
+    no_args: int = 0
+    cost_usd: float = 0.0
+    tokens: int = 0
+    kills: int = 0
+    decisions: dict[str, int] = {}  # by "ACTION STRATEGY", or "shadow ACTION STRATEGY"
+    patterns: dict[str, int] = {}
+
+    def add(self, other: "Cell") -> None:
+        self.sessions += other.sessions
+        self.calls += other.calls
+        self.errors += other.errors
+        self.no_args += other.no_args
+        self.cost_usd += other.cost_usd
+        self.tokens = min(self.tokens + other.tokens, 2**63)  # more could not be sent as JSON
+        self.kills += other.kills
+        for name, count in other.decisions.items():
+            self.decisions[name] = self.decisions.get(name, 0) + count
+        for name, count in other.patterns.items():
+            self.patterns[name] = self.patterns.get(name, 0) + count
+
+
+class Slot(Struct, array_like=True, gc=False):
+    """A few seconds of all agents and tools together, for the live charts."""
+
+    calls: int = 0
+    errors: int = 0
+    cost_usd: float = 0.0
+    warnings: int = 0
+    kills: int = 0
+
+
+class Minute(Struct, array_like=True, gc=False):
+    """The totals of one events partition over one minute of the log's time."""
+
+    start: int
+    offset: int = -1
+    cells: dict[Pair, Cell] = {}
+    slots: list[Slot] = field(default_factory=lambda: [Slot() for _ in range(SLOTS)])
+
+
+class NameLimits:
+    """Admits agents and tools up to the caps, and files later ones under `(other)`."""
+
+    def __init__(self) -> None:
+        self._agents: set[str] = set()
+        self._tools: set[str] = set()
+        self._pairs: set[Pair] = set()
+
+    def fit(self, agent: str, tool: str) -> Pair:
+        agent = _admit(self._agents, agent, MAX_AGENTS)
+        if tool == NO_TOOL:
+            return agent, tool
+        if len(self._pairs) >= MAX_PAIRS and (agent, tool) not in self._pairs:
+            return agent, OTHER
+        pair = agent, _admit(self._tools, tool, MAX_TOOLS)
+        self._pairs.add(pair)
+        return pair
+
+
+def _admit(names: set[str], name: str, most: int) -> str:
+    if name != OTHER and len(names) < most:
+        names.add(name)
+    return name if name in names else OTHER
+
+
+class DecisionSummary(Struct, array_like=True, frozen=True, gc=False):
+    """What the fleet keeps of a decision."""
+
+    id: str
+    at: float
+    offset: int  # of the event that caused it
+    action: Action
+    strategy: str
+    reason: str
+    seqs: tuple[int, ...]
+    shadow: bool
+    is_kill: bool
+
+    @classmethod
+    def of(cls, decision: Decision, at: float, offset: int) -> Self:
+        seqs = decision.evidence.seqs[-RECENT_EVENTS:]
+        what = decision.action, decision.strategy, decision.reason
+        return cls(decision.id, at, offset, *what, seqs, decision.shadow, decision.is_kill)
+
+
+class SessionSummary(Struct, array_like=True, gc=False):
+    """What the fleet knows of one session."""
+
+    session_id: str
+    partition: int
+    first_at: float
+    last_at: float
+    offset: int = -1
+    events: int = 0  # accepted in this run
+    agent: str | None = None
+    parent: str | None = None
+    calls: int = 0
+    errors: int = 0
+    cost_usd: float = 0.0
+    tokens: int = 0
+    hits: int = 0
+    outcome: str | None = None  # None until it ends
+    in_force: DecisionSummary | None = None  # the warning, stop or escalation of this run
+    calls_since_stop: int = 0
+    decisions: tuple[DecisionSummary, ...] = ()  # the last few, shadow ones included
+    restarted_at: float = 0.0  # when the run before this one ended
+    lifted_at: float = 0.0  # when it was last pardoned or resumed
+    recent_offsets: bytes = b""  # the offsets of its last events
+
+    @property
+    def killed(self) -> bool:
+        return self.in_force is not None and self.in_force.is_kill
+
+    @property
+    def offsets(self) -> list[int]:
+        starts = range(0, len(self.recent_offsets), OFFSET_BYTES)
+        return [
+            int.from_bytes(self.recent_offsets[start : start + OFFSET_BYTES]) for start in starts
+        ]
+
+
+class ToolOutcome(Struct, array_like=True, frozen=True, gc=False):
+    """A session's call to a tool failed or, if `error` is None, succeeded after a failure."""
+
+    session_id: str
+    tool: str
+    error: bytes | None  # the start and the end of its output
+    at: float
+
+
+class ReadPosition(Struct, array_like=True, frozen=True):
+    """How far a worker has read a partition."""
+
+    partition: int
+    offset: int = -1
+    at: float = 0.0
+    paused_until: float = 0.0
+
+
+class StatsReport(Struct, array_like=True):
+    """One record of the totals topic."""
+
+    version: Literal[1]
+    progress: ReadPosition
+    minutes: list[Minute] = []
+    sessions: list[SessionSummary] = []
+    outcomes: list[ToolOutcome] = []

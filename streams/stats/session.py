@@ -1,0 +1,52 @@
+"""What a worker keeps about one session for the fleet view."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ...detectors.patterns import PatternTracker
+from ...detectors.transitions import transition_of
+from ...schemas.events import Event, Pardon, Resume, SessionEnd
+from .reports import MAX_DECISIONS, OFFSET_BYTES, RECENT_EVENTS, DecisionSummary, SessionSummary
+
+_OFFSETS_KEPT = (RECENT_EVENTS - 1) * OFFSET_BYTES
+
+
+class SessionStats(Struct, array_like=True, gc=False):
+    """A stored format, saved with the session's state."""
+
+    version: Literal[1]
+    summary: SessionSummary
+    unused: int = 0  # keeps the positions of the fields after it
+    patterns: PatternTracker | None = None
+    minute: int = -1  # the last in which it was counted as live
+    tools: list[str] = []  # those that it has called in that minute
+
+    def add_event(self, event: Event, offset: int, at: float) -> None:
+        """Note an event that the session has accepted."""
+        summary = self.summary
+        if summary.outcome is not None and transition_of(event).starts_run:
+            summary.outcome = summary.in_force = None
+            summary.events, summary.recent_offsets, summary.restarted_at = 0, b"", summary.last_at
+            summary.agent = event.agent or summary.agent
+            summary.parent = event.parent_session_id or summary.parent
+        if summary.agent is None:
+            summary.agent = event.agent
+        if summary.parent is None:
+            summary.parent = event.parent_session_id
+        summary.events += 1
+        summary.last_at = at
+        earlier = summary.recent_offsets[-_OFFSETS_KEPT:]
+        summary.recent_offsets = earlier + offset.to_bytes(OFFSET_BYTES)
+        if type(event) is SessionEnd:
+            summary.outcome, self.patterns = event.outcome or summary.outcome or "ended", None
+        elif type(event) is Pardon or type(event) is Resume:
+            summary.lifted_at = at
+
+    def add_decision(self, decision: DecisionSummary) -> None:
+        summary = self.summary
+        summary.decisions = (*summary.decisions[1 - MAX_DECISIONS :], decision)
+        if not decision.shadow:
+            if decision.is_kill and not summary.killed:
+                summary.calls_since_stop = 0
+            summary.in_force = None if decision.action == "continue" else decision
