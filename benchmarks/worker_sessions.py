@@ -28,7 +28,7 @@ from benchmarks.worker_rig import (
 from loopwarden.client.connection import Connection
 from loopwarden.client.routing import partition_of
 from loopwarden.client.topics import ensure_topic
-from loopwarden.detectors import SessionProcessor
+from loopwarden.detectors.processor import SessionProcessor
 from loopwarden.schemas import event_from
 from loopwarden.streams.faust_adapter.table import CHANGELOG_CONFIGS, Row
 from loopwarden.streams.stats.partition import PartitionStats

@@ -6,21 +6,9 @@ the worker, replay, tuning and the in-process guards all decide alike. Start wit
 """
 
 from .judge import judge
-from .processor import SessionProcessor
-from .result import Result
 from .state.holds import Holds
 from .state.session import Session
 from .timers import expires_at, fresh_if_expired, next_deadline
 from .warden import Warden
 
-__all__ = [
-    "Holds",
-    "Result",
-    "Session",
-    "SessionProcessor",
-    "Warden",
-    "expires_at",
-    "fresh_if_expired",
-    "judge",
-    "next_deadline",
-]
+__all__ = ["Holds", "Session", "Warden", "expires_at", "fresh_if_expired", "judge", "next_deadline"]

@@ -7,7 +7,7 @@ from xxhash import xxh3_128_hexdigest
 from ..schemas.decisions import Action, Decision, Evidence
 from ..schemas.events import Event
 from ..schemas.policy import Policy
-from .result import Result
+from .result import EventResult
 from .rules.findings import Finding
 from .rules.rule_set import RuleSet, rules_for
 from .state.duplicates import identity
@@ -23,7 +23,7 @@ class Context(Struct, gc=False):
     event: Event
     at: float | None  # the log's time for the event or, in a file, its `ts`
     holds: Holds | None
-    result: Result
+    result: EventResult
 
     @property
     def session_rules(self) -> RuleSet:

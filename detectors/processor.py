@@ -4,7 +4,7 @@ from typing import Protocol
 
 from ..schemas.events import Event, Hold
 from ..schemas.policy import Policy
-from .result import Result
+from .result import EventResult
 from .state.holds import Holds
 from .state.session import Session
 from .timers import fresh_if_expired
@@ -42,14 +42,14 @@ class SessionProcessor:
         self.holds = holds or Holds()
         self.sessions: SessionStore = {} if sessions is None else sessions
 
-    def process(self, event: Event, at: float | None = None) -> Result:
+    def process(self, event: Event, at: float | None = None) -> EventResult:
         """Apply an event. `at` is the log's time for it; without that, no session expires.
 
         Raises InvalidEvent, before any change to the session, for a contract that cannot be used.
         """
         if type(event) is Hold:
             self.holds.apply(event, at)
-            return Result()
+            return EventResult()
         stored = session = self.sessions.get(event.session_id)
         if session is None or at is not None:
             session = fresh_if_expired(self.policy, stored, at or 0.0)

@@ -10,7 +10,7 @@ from .progress.rules import ProgressRule
 from .state.session import Session
 
 
-class Result(Struct, gc=False):
+class EventResult(Struct, gc=False):
     """Whether an event was accepted, what its call was, and what was decided."""
 
     session: Session | None = None  # the live state, which later events change; None for a hold

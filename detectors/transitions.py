@@ -19,7 +19,7 @@ from ..schemas.events import (
 from ..schemas.policy import Policy
 from . import contracts, effects
 from .decisions import Context
-from .result import Result
+from .result import EventResult
 from .state.holds import Holds
 from .state.session import Session
 
@@ -50,10 +50,10 @@ TRANSITIONS: dict[type[Event], Transition] = {
 
 def apply(
     policy: Policy, session: Session, event: Event, at: float | None, holds: Holds | None
-) -> Result:
+) -> EventResult:
     """Apply any event but a hold to its session. With no `at`, the event's `ts` stands in."""
     transition = TRANSITIONS.get(type(event)) or transition_of(event)
-    at, result = event.ts if at is None else at, Result(session)
+    at, result = event.ts if at is None else at, EventResult(session)
     if isinstance(event, SessionStart) and event.contract:
         contracts.check(event.contract)
     if transition.internal:

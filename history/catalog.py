@@ -10,8 +10,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ..client.scrub import Scrubber
-from ..detectors import Session, SessionProcessor
+from ..detectors import Session
 from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker, tools, verdict
+from ..detectors.processor import SessionProcessor
 from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, SessionEnd, ToolCall
 from ..schemas.policy import Policy

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Protocol
 
-from ..detectors import Result, Session, SessionProcessor
+from ..detectors import Session
+from ..detectors.processor import SessionProcessor
+from ..detectors.result import EventResult
 from ..schemas.decisions import Decision
 from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, SessionEnd
@@ -59,7 +61,7 @@ class Replay:
             lambda: SessionProcessor(self.policy, self._sessions)
         )
 
-    def process(self, event: Event, at: float | None = None, partition: int = 0) -> Result:
+    def process(self, event: Event, at: float | None = None, partition: int = 0) -> EventResult:
         """`at` and `partition` say where a topic holds the event. In a file, nothing expires.
 
         Raises InvalidEvent for an event that a worker would send to the dead-letter topic.

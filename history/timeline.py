@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from msgspec import Struct
 
-from ..detectors import Result
+from ..detectors.result import EventResult
 from ..detectors.state.window import Gain
 from ..schemas.decisions import Decision
 from ..schemas.errors import LoopwardenError
@@ -72,7 +72,7 @@ class Timeline:
         return self._entries
 
 
-def _entry(event: Event, result: Result) -> TimelineEntry:
+def _entry(event: Event, result: EventResult) -> TimelineEntry:
     kind = str(event.__struct_config__.tag)
     entry = TimelineEntry(seq=result.seq, type=kind, ts=event.ts, decisions=result.decisions)
     if isinstance(event, ToolCall):

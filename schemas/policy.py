@@ -24,6 +24,13 @@ Table = dict[str, Any]
 S = TypeVar("S", bound=Section)
 
 PRESETS = ("default", "eager", "cautious")
+# The table of any other rule is part of a policy's hash only if it differs from its defaults, so
+# that a new rule changes no existing hash.
+_ALWAYS_HASHED = {
+    *Rules.__struct_fields__,
+    *("exact_repeat", "fuzzy_repeat", "cycle_detection", "ping_pong", "output_stagnation"),
+    *("state_cycle", "circuit_breaker", "bounds", "silence", "spawning"),
+}
 
 
 class PolicyFile(Section, frozen=True):
@@ -58,7 +65,8 @@ class Policy:
         self.rules = lru_cache(maxsize=4096)(self._resolve)
         defaults = _as_rules(self._base, "defaults")
         self._check_overrides()
-        meaning = (self.idle_seconds, defaults, [*self._file.agents.items()], self._tool_order())
+        agents = [*self._file.agents.items()]
+        meaning = (self.idle_seconds, _hashed(defaults), agents, self._tool_order())
         canonical = orjson.dumps(msgspec.to_builtins(meaning), option=orjson.OPT_SORT_KEYS)
         self.hash = xxhash.xxh3_64_hexdigest(canonical)[:12]
 
@@ -116,6 +124,13 @@ def merge(*layers: Mapping[str, Any]) -> Table:
                 value = merge(cast(Table, below if type(below) is dict else {}), cast(Table, value))
             merged[key] = value
     return merged
+
+
+def _hashed(defaults: Rules) -> Table:
+    settings = msgspec.structs.asdict(defaults).items()
+    return {
+        key: value for key, value in settings if key in _ALWAYS_HASHED or value != type(value)()
+    }
 
 
 def _own(agent: Table) -> Table:

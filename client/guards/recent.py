@@ -6,7 +6,8 @@ from typing import cast
 import orjson
 from msgspec.structs import replace
 
-from ...detectors import Session, SessionProcessor
+from ...detectors import Session
+from ...detectors.processor import SessionProcessor
 from ...detectors.rules import RULES
 from ...detectors.rules.base import LoopRule
 from ...detectors.rules.findings import Hit

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ...client.runner.folder import StateFolder
-from ...detectors import SessionProcessor
+from ...detectors.processor import SessionProcessor
 from ...detectors.state.meter import Usage
 from ...schemas.bounds import Bounds
 from ...schemas.errors import LoopwardenError

@@ -7,7 +7,8 @@ and any number of bounds can be scored without judging again.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...detectors import Session, SessionProcessor
+from ...detectors import Session
+from ...detectors.processor import SessionProcessor
 from ...schemas.errors import InvalidPolicy
 from ...schemas.events import Event
 from ...schemas.policy import Policy

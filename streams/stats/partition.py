@@ -12,9 +12,10 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct, field
 
-from ...detectors import Holds, Result
+from ...detectors import Holds
 from ...detectors.classify.facts import CallFacts
 from ...detectors.patterns import PatternTracker
+from ...detectors.result import EventResult
 from ...detectors.state.stored import unpack
 from ...detectors.text.values import sample
 from ...schemas.decisions import Decision
@@ -58,7 +59,7 @@ class PartitionStats:
         self._names = NameLimits()
         for pair in self._minute.cells:
             self._names.fit(*pair)
-        self._queued: list[tuple[SessionStats, Event, Result, int, float]] = []
+        self._queued: list[tuple[SessionStats, Event, EventResult, int, float]] = []
         self._closed: list[Minute] = []
         self._changed: dict[str, SessionSummary] = {}
         self._outcomes: dict[tuple[str, str], ToolOutcome] = {}
@@ -72,7 +73,7 @@ class PartitionStats:
         return self._counted
 
     def observe(
-        self, stats: SessionStats | None, event: Event, result: Result, offset: int, at: float
+        self, stats: SessionStats | None, event: Event, result: EventResult, offset: int, at: float
     ) -> SessionStats | None:
         """Queue an event that has just been processed, and return its session's statistics.
 
@@ -149,7 +150,7 @@ class PartitionStats:
                 log.exception("Cannot look for patterns", extra=details)
 
     def _totals_for(
-        self, stats: SessionStats, event: Event, result: Result, offset: int, at: float
+        self, stats: SessionStats, event: Event, result: EventResult, offset: int, at: float
     ) -> tuple[Cell, Slot]:
         """The totals to add the event to. They are throwaway ones if it was counted already."""
         agent = event.agent or stats.summary.agent or UNNAMED
@@ -213,7 +214,7 @@ def _count_call(summary: SessionSummary, call: CallFacts, cell: Cell, slot: Slot
         cell.no_args += 1
 
 
-def _count_spend(summary: SessionSummary, result: Result, cell: Cell, slot: Slot) -> None:
+def _count_spend(summary: SessionSummary, result: EventResult, cell: Cell, slot: Slot) -> None:
     summary.cost_usd += result.cost_usd
     cell.cost_usd += result.cost_usd
     slot.cost_usd += result.cost_usd

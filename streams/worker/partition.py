@@ -11,7 +11,8 @@ from typing import Literal
 
 import msgspec
 
-from ...detectors import Holds, Session, SessionProcessor, expires_at
+from ...detectors import Holds, Session, expires_at
+from ...detectors.processor import SessionProcessor
 from ...detectors.state.stored import unpack
 from ...schemas.policy import Policy
 from ..faust_adapter import Row, RowTable

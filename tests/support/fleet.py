@@ -9,7 +9,7 @@ from uuid import uuid4
 from aiokafka.partitioner import DefaultPartitioner
 
 from loopwarden.client.connection import Connection
-from loopwarden.detectors import SessionProcessor
+from loopwarden.detectors.processor import SessionProcessor
 from loopwarden.detectors.state.stored import unpack
 from loopwarden.schemas import Policy, ToolCall
 from loopwarden.streams.broker import free_port
