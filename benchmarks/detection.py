@@ -6,13 +6,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import orjson
+from msgspec.structs import replace
 
 from benchmarks.detection_peers import GUARDS, loopwarden, quick_edit_distance
 from loopwarden.detectors import Warden
+from loopwarden.detectors.classify.facts import classify
 from loopwarden.history.outcomes import read_labels
 from loopwarden.history.scoring import Score
 from loopwarden.schemas import Policy, ToolCall, decode_event
@@ -97,6 +99,18 @@ def cross_validated(runs, labels):
     return [("Leaving out one source at a time", f"{total.false_stops:.2%}", f"{total.saved:.1%}")]
 
 
+def failures_recognised(runs):
+    """Calls that have a `status`, classified without it."""
+    found = Counter(
+        (event.status, classify(replace(event, status=None)).failed)
+        for events in runs.values()
+        for event in events
+    )
+    for status in ("error", "ok"):
+        calls = found[status, True] + found[status, False]
+        yield f"`{status}`", f"{calls:,}", f"{found[status, True] / calls:.1%}"
+
+
 def speed(runs, seconds=5):
     """Each guard judges runs in the same random order, for as long as it is allowed."""
     shuffled = random.Random(0).sample([*runs.values()], len(runs))
@@ -176,6 +190,7 @@ def main():
     header = ["Guard", "False stops", "Worst source", "Saved", "Cases right"]
     table("Accuracy", header, accuracy(runs, labels))
     table("Cross-validation", ["Method", "False stops", "Saved"], cross_validated(runs, labels))
+    table("Failures", ["Status", "Calls", "Read as failed without it"], failures_recognised(runs))
     table("Speed", ["Guard", "Calls judged", "Calls a second"], speed(runs))
     table("Cost", ["Measure", "Result"], [replay_ratio(), *growth(runs)])
 

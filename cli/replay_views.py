@@ -165,7 +165,7 @@ def _entry_line(entry: TimelineEntry, timed: bool) -> Text:
     line.append(printable(entry.tool, 40), "bold red" if entry.offending else "bold")
     room = max((out.width if out.is_terminal else 160) - len(line), 40)
     line.append(f" {printable(entry.args or '', room // 2)}")
-    if entry.status == "error":
+    if entry.failed:
         line.append("  failed", "red")
     if entry.output:
         room = max((out.width if out.is_terminal else 160) - len(line) - 4, 15)

@@ -16,14 +16,12 @@ from typing import Any, TypeVar
 import msgspec
 import orjson
 
-from ..detectors.classify import replies
-from ..detectors.classify.arguments import essential_args
-from ..detectors.classify.replies import MESSAGE, RECEIPT
+from ..detectors.classify.facts import CallFacts, classify
+from ..detectors.classify.replies import RECEIPT
 from ..detectors.text import noise
-from ..detectors.text.values import as_bytes, is_unknown
+from ..detectors.text.values import as_bytes
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Checkpoint, Event, Pardon, Stop, ToolCall
-from ..schemas.rules import Rules
 from .redaction import Redactor
 
 E = TypeVar("E", bound=Event)
@@ -35,7 +33,6 @@ _MOST_DENOISED = 2**20
 _LONGEST_PIECE = 2**15
 _BREAKS = re.compile(rb'(\\n|,[" ]|><)')
 _PIECES = re.compile(rb"(?:[^\n,]*[\n,]){0,200}")
-_COMMENTS = Rules().ignore_args
 
 
 class Scrubber:
@@ -95,9 +92,10 @@ class Scrubber:
         if not isinstance(event, ToolCall):
             return {}
         if self._private:
+            call = classify(event)
             return {
-                "args": self._sealed(essential_args(event, _COMMENTS)),
-                "output": self._sealed_output(event.output),
+                "args": self._sealed(call.arguments),
+                "output": self._sealed_output(call),
                 "state": self._sealed(event.state),
             }
         args = self.value(event.args)
@@ -110,7 +108,7 @@ class Scrubber:
         each = {name: self.value(item, self._max_bytes // 2) for name, item in call.args.items()}
         if len(orjson.dumps(each)) <= self._max_bytes:
             return self._redacted(each)
-        return self.value(essential_args(call, _COMMENTS))
+        return self.value(classify(call).arguments)
 
     def _redacted(self, value: Any) -> Any:
         if self._redactor is None:
@@ -121,12 +119,12 @@ class Scrubber:
         text = as_bytes(value)
         return None if text is None else f"sha256:{self._keyed(text)[:32]}"
 
-    def _sealed_output(self, output: Any) -> str | None:
+    def _sealed_output(self, call: CallFacts) -> str | None:
         """Digests, with only what the detectors need to know of the kind and size of the reply."""
-        if is_unknown(output) or not (text := as_bytes(output)):
-            return "" if output == "" else None
+        if not (text := call.output):
+            return None if text is None else ""
         digits = 32 if len(text) < RECEIPT else 64
-        sealed = _kind_of(text) + _digests(text, self._keyed, digits)
+        sealed = _kind_of(call) + _digests(text, self._keyed, digits)
         return sealed if len(text) < RECEIPT else sealed.ljust(RECEIPT, ".")
 
     def _keyed(self, content: bytes) -> str:
@@ -163,17 +161,16 @@ def _denoised_line(line: bytes) -> bytes:
     return b"".join(noise.denoised(p) if len(p) <= _LONGEST_PIECE else p for p in pieces)
 
 
-def _kind_of(reply: bytes) -> str:
-    """Words that the detectors read as they would have read the reply."""
-    lower = reply[:MESSAGE].lower()
+def _kind_of(call: CallFacts) -> str:
+    """Words that are classified as the reply itself would have been."""
     kind = ""
-    if len(reply) <= MESSAGE and replies.reads_as_failure(lower):
-        kind = "error "
-    elif len(reply) <= MESSAGE and replies.reads_as_nothing(lower):
+    if call.failed:
+        kind = "service error " if call.service_error else "error "
+    elif call.empty:
         kind = "0 results "
-    elif len(reply) <= MESSAGE and replies.reads_as_receipt(lower):
+    elif call.receipt:
         kind = "success "
-    return kind + ("pending " if replies.asks_for_patience(lower) else "")
+    return kind + ("pending " if call.waiting else "")
 
 
 def _plain(content: bytes) -> str:

@@ -11,7 +11,10 @@ from msgspec import Struct
 
 from ..client.scrub import Scrubber
 from ..detectors import Session
-from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker, tools, verdict
+from ..detectors.classify.actions import describe
+from ..detectors.classify.facts import CallFacts
+from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker
+from ..detectors.patterns.tracker import check_result
 from ..detectors.processor import SessionProcessor
 from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, SessionEnd, ToolCall
@@ -134,21 +137,21 @@ class Catalog:
             except InvalidEvent:  # a contract that cannot be used: a worker would reject it too
                 continue
             if result.seq is not None:
-                yield from self._follow(event, result.seq)
+                yield from self._follow(event, result.seq, result.call)
         for session in self._sessions.values():
             yield from (entry for _, entry in session.waiting)
             self._count_run(session)
 
-    def _follow(self, event: Event, seq: int) -> Iterator[Entry]:
+    def _follow(self, event: Event, seq: int, call: CallFacts | None) -> Iterator[Entry]:
         name = event.session_id
         if (session := self._sessions.get(name)) is None:
             session = self._sessions[name] = _SessionPatterns(name, PatternTracker(reach=REACH))
         session.running = True
         session.agent = event.agent or session.agent
-        if type(event) is ToolCall:
+        if call:
             self.weeks[_week(event.ts)].calls += 1
             self.agents[session.agent].calls += 1
-            yield from _of_call(session, event, seq)
+            yield from _of_call(session, call, seq)
         elif type(event) is SessionEnd:
             yield from (entry for _, entry in session.waiting)
             session.outcome = event.outcome or session.outcome
@@ -164,22 +167,22 @@ class Catalog:
                 self.patterns[pattern].runs.add(success)
 
 
-def _of_call(session: _SessionPatterns, call: ToolCall, seq: int) -> Iterator[Entry]:
+def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[Entry]:
     session.calls[seq] = _in_brief(call)
     if len(session.calls) > _QUOTED_CALLS:
         del session.calls[next(iter(session.calls))]
-    for instance in session.tracker.observe(call, seq):
+    for instance in session.tracker.observe_classified(call, seq):
         session.shown.add(instance.pattern)
         if instance.pattern == "branch":  # what was still unchecked has been thrown away
             yield from (entry for _, entry in session.waiting)
             session.waiting = []
-        entry = _entry(session, instance, call)
+        entry = _entry(session, instance, call.event)
         if instance.pattern in _JUDGED_BY_A_CHECK:
             session.waiting.append((session.tracker.calls + CHECKED_WITHIN, entry))
         else:
             yield entry
     if session.waiting:
-        yield from _settle(session, verdict(call))
+        yield from _settle(session, check_result(call))
 
 
 def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[Entry]:
@@ -205,10 +208,9 @@ def _entry(session: _SessionPatterns, instance: Instance, call: ToolCall) -> Ent
     )
 
 
-def _in_brief(call: ToolCall) -> str:
-    _, text = tools.describe(call.tool, call.args, None)
-    text = (text or "")[:400]
-    return text if text.startswith(f"{call.tool} ") else f"{call.tool} {text}"
+def _in_brief(call: CallFacts) -> str:
+    tool, text = call.event.tool, (describe(call)[1] or "")[:400]
+    return text if text.startswith(f"{tool} ") else f"{tool} {text}"
 
 
 def _quote(text: str | None, limit: int) -> str | None:

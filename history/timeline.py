@@ -30,6 +30,7 @@ class TimelineEntry(Struct, kw_only=True):
     status: str | None = None
     gain: Gain | None = None  # None for a call of an exempt tool, and for other events
     progress_rule: str | None = None  # the rule that gave the gain
+    failed: bool = False  # by its status or, if it has none, by its reply
     offending: bool = False  # it is evidence for a warning or a stop
     decisions: Sequence[Decision] = ()
 
@@ -80,6 +81,7 @@ def _entry(event: Event, result: EventResult) -> TimelineEntry:
         entry.args, entry.output = _preview(event.args), _preview(event.output)
     elif isinstance(event, SessionEnd):
         entry.status, entry.seq = event.outcome, event.seq
+    entry.failed = bool(result.call and result.call.failed)
     if result.progress:
         entry.gain, entry.progress_rule = result.progress.gain, result.progress.name
     return entry

@@ -3,87 +3,111 @@
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 from ..text.similarity import words
+from . import vocabulary
+from .vocabulary import reply_pattern
 
-RECEIPT = 100  # bytes: a shorter output may only confirm that something was done
-MESSAGE = 240  # a shorter one may be read for what it says
+RECEIPT = 100  # bytes: a shorter reply may only confirm that something was done
+MESSAGE = 240  # a shorter one is read as a whole; of a longer one, only the ends are
 
-_remembered = lru_cache(maxsize=4096)  # names and short replies recur
+_OPENS_AS_FAILURE = reply_pattern("opens_as_failure", prefix=r"\s*\W{0,3}")
+_OPENS_AS_SERVICE_ERROR = reply_pattern("opens_as_service_error", prefix=r"\s*\W{0,3}")
+_OPENS_AS_EMPTY = reply_pattern("opens_as_empty")
+_ENDS_AS_FAILURE = reply_pattern("ends_as_failure", "exit_code")
+_EXIT_CODE = reply_pattern("exit_code")
+_FAILURE = reply_pattern("failure")
+_SERVICE_ERROR = reply_pattern("service_error")
+_SERVICE_DOWN = reply_pattern("service_error", "service_hints")
+_SERVICE_STATUS = reply_pattern("service_status")
+_EMPTY = reply_pattern("empty")
+_RECEIPT = reply_pattern("receipt")
+_CREATION = reply_pattern("creation")
+_WAITING = reply_pattern("waiting", prefix=r"\b")
+_FAILED_CHECK = reply_pattern("failed_check")
+_FAILED_COUNT = re.compile(rb" failed(?<=\d failed)(?<!\D0 failed)")
+_COURTESIES = {word.encode() for word in vocabulary.words("words", "courtesies")}
 
-_OPENS_AS_FAILURE = re.compile(
-    rb"""\W{0,3}(?:[a-z]{0,24}(?:error|exception)\b(?!\W{1,3}(?:null|none|false|0))
-       | traceback|fatal|failed|invalid|unknown|cannot|can't|could\ not|couldn't|unable)""",
-    re.VERBOSE,
-)
-_SAYS_FAILURE = re.compile(
-    rb"no(?:t (?:found|exist|permitted|appear|match)| such )|permission denied"
-)
-_SAYS_UNSERVED = re.compile(
-    rb"""\A\W{0,3}(?:http\S{0,4}\ )?[45]\d\d:?
-         \ (?:bad|unauthorized|forbidden|too\ many|internal|gateway)\b
-       | connection\ (?:refused|reset)|econn(?:refused|reset)|service\ unavailable""",
-    re.VERBOSE,
-)
-_OPENS_AS_NOTHING = re.compile(
-    rb"""\W{0,3}(?:nothing\ (?:at|here|found|to\ (?:read|show))|0\ (?:results|matches|rows|hits))
-       | \s*\[\]\s*\Z
-       | \{[^\[]*"(?:results?|items|hits|matches|rows|records|data|documents|entries)":\ ?\[\]""",
-    re.VERBOSE,
-)
-_SAYS_NOTHING = re.compile(
-    rb"""\ (?:(?<!204\ )no\ (?:more\ )?
-         (?:results?|match(?:es|ing)?|hits|rows|lines|records|content|data)\b
-       | (?:past|beyond|exceeds)\ (?:the\ )?(?:end|last|file)|out\ of\ range|shorter\ than)""",
-    re.VERBOSE,
-)
-_SUCCESS = re.compile(
-    rb"""\b(?:success|accepted|created|saved|sent|updated|deleted|added|queued|submitted|recorded)
-       | "ok":\ ?true | \A\W{0,3}(?:warn|deprecat)""",
-    re.VERBOSE,
-)
-_PATIENCE = re.compile(
-    rb"""
-    \b(?:pending|queued|in[\ _]progress|processing|provisioning|starting|waiting|running(?!\ \w)
-       | not\ (?:yet\ )?ready|try\ again\ (?:later|in)|rate.?limit|too\ many\ requests
-       | temporar|unavailable|(?:state|status|phase)\W{1,4}(?!fail|miss|pass|warn|noth)[a-z]+ing\b)
-    """,
-    re.VERBOSE,
-)
-_COURTESIES = words(
-    b"""ok okay thanks thank you noted understood got it ack acknowledged received confirmed agreed
-    roger copy that standing by sounds good great perfect will do nothing no more further else from
-    me all set done cheers welcome appreciated likewise same here the to and i am m my your on
-    let know if need anything talk soon glad happy help anytime too"""
-)
+_cached = lru_cache(maxsize=4096)  # short replies recur
 
 
-@_remembered
-def reads_as_failure(reply: bytes) -> bool:
-    """For runtimes that send no `status`. Takes a short reply in lower case."""
-    return bool(_OPENS_AS_FAILURE.match(reply) or _SAYS_FAILURE.search(reply))
+class Failure(Struct, frozen=True, gc=False):
+    """The words by which a reply reads as a failure."""
+
+    phrase: bytes = b""  # if they stand within the reply; empty if it opens with them
+    of_service: bool = False  # a server refused, or could not be reached
 
 
-@_remembered
-def reads_as_unserved(reply: bytes) -> bool:
-    """Whether a server refused or could not be reached. Takes a short reply in lower case."""
-    return _SAYS_UNSERVED.search(reply) is not None
+def failure_in(reply: bytes, is_content: bool = False) -> Failure | None:
+    """For a call with no `status`. Content may end with an error, as a log does, and be none.
+
+    >>> failure_in(b"503 Service Unavailable"), failure_in(b"Failed: 0, Passed: 12")
+    (Failure(phrase=b'', of_service=True), None)
+    """
+    if found := _in_message(reply) if len(reply) <= MESSAGE else _at_start(reply[:MESSAGE].lower()):
+        return found
+    last_line = reply[-MESSAGE:].rstrip().rpartition(b"\n")[2].lower()
+    match = (_EXIT_CODE if is_content else _ENDS_AS_FAILURE).search(last_line)
+    return Failure(match[0]) if match else None
 
 
-@_remembered
-def reads_as_nothing(reply: bytes) -> bool:
-    """Whether a call that succeeded came back empty-handed. Takes a short reply in lower case."""
-    return bool(_OPENS_AS_NOTHING.match(reply) or _SAYS_NOTHING.search(b" " + reply.lstrip(b"([")))
+@_cached
+def _in_message(reply: bytes) -> Failure | None:
+    text = reply.lower()
+    opening = _at_start(text)
+    if match := _SERVICE_ERROR.search(text):
+        return Failure(b"" if opening or not match.start() else match[0], of_service=True)
+    if opening is None and (match := _FAILURE.search(text)):
+        return Failure(match[0])
+    return opening
 
 
-def reads_as_receipt(reply: bytes) -> bool:
-    """Whether it says that something was done, or only warns. Takes a short reply in lower case."""
-    return _SUCCESS.search(reply) is not None
+def _at_start(text: bytes) -> Failure | None:
+    if _OPENS_AS_SERVICE_ERROR.match(text):
+        return Failure(of_service=True)
+    return Failure() if _OPENS_AS_FAILURE.match(text) else None
 
 
-@_remembered
-def asks_for_patience(reply: bytes) -> bool:
-    """Whether trying again is what the reply calls for. Takes a short reply in lower case."""
-    return _PATIENCE.search(reply) is not None
+def service_failure(error: bytes) -> str | None:
+    """The words or the status code with which an error says that a service is down, if it does."""
+    text = error.lower()
+    if match := _SERVICE_DOWN.search(text):
+        return match[0].decode()
+    match = _SERVICE_STATUS.search(text)
+    return match[1].decode() if match else None
+
+
+@_cached
+def is_empty(message: bytes) -> bool:
+    """Whether it says that nothing was found."""
+    text = message.lower()
+    return bool(_OPENS_AS_EMPTY.match(text) or _EMPTY.search(b" " + text.lstrip(b"([")))
+
+
+def is_receipt(message: bytes) -> bool:
+    """Whether it says that something was done, or only warns."""
+    return _RECEIPT.search(message.lower()) is not None
+
+
+def announces_creation(message: bytes) -> bool:
+    return _CREATION.search(message.lower()) is not None
+
+
+@_cached
+def is_waiting(ends: bytes) -> bool:
+    """Whether it says that work is under way, or to try again later."""
+    return _WAITING.search(ends.lower()) is not None
+
+
+def reports_failed_checks(output: bytes) -> bool:
+    """A check's exit status is often lost in a pipe, but its summary says how it went.
+
+    >>> reports_failed_checks(b"2 failed, 3 passed"), reports_failed_checks(b"5 passed; 0 failed")
+    (True, False)
+    """
+    end = b" " + output[-MESSAGE:]
+    return bool(_FAILED_COUNT.search(end) or _FAILED_CHECK.search(end))
 
 
 def substance(message: bytes) -> set[bytes]:

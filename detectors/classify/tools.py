@@ -2,51 +2,84 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
-from ..text.similarity import words
+from msgspec import Struct
 
-Effect = Literal["acts", "searches", "clicks", "unknown"]
+from . import shell, vocabulary
+from .call_effects import NO_EFFECTS, CallEffects
 
-_ACTS = words(
-    b"""add append apply approve archive assign book cancel close commit copy create delete deploy
-    edit fill import insert invite label mark merge modify move notify patch post publish push put
-    register remove rename replace reply save schedule send set store submit tag update upload
-    upsert write"""
-)
-_TAKES = words(b"next oldest approve archive cancel close delete merge remove")
-_SEARCHES = words(b"search find grep glob retrieve recall read")
-_READS = words(b"get list fetch show view check query")
+Kind = Literal["acts", "searches", "clicks", "reads", "unknown"]
+# How its arguments are to be read: as a command line, as the arguments of the program that the
+# tool is named after, as an editor's command, or as a change to a file.
+Role = Literal["shell", "program", "editor", "change", "other"]
+
+_KINDS: tuple[Kind, ...] = ("acts", "searches", "clicks", "reads")
+_VERBS: dict[str, Kind] = {v: kind for kind in _KINDS for v in vocabulary.words("verbs", kind)}
+_FILES = vocabulary.words("words", "files")
+_RECORDS = vocabulary.words("words", "records")
+_TAKES_ITEMS = vocabulary.words("words", "takes_items")
+_CHANGES = vocabulary.words("words", "changes")
+_CHANGED = vocabulary.words("words", "changed")
+_ONLY_LOOKS = vocabulary.words("words", "only_looks")
+_SLEEPS = vocabulary.words("tools", "sleeps")
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(vocabulary.words("tools", "shells"), "shell"),
+    **dict.fromkeys(vocabulary.words("tools", "editors"), "editor"),
+    **dict.fromkeys(vocabulary.words("tools", "changes"), "change"),
+}
+_EFFECTS = {
+    effect: re.compile(rf"(?:^|_){vocabulary.any_of('effects', effect)}(?:_|$)")
+    for effect in vocabulary.TABLES["effects"]
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+class Tool(Struct, frozen=True, gc=False):
+    kind: Kind
+    role: Role
+    effects: CallEffects  # those that its name tells; a shell's depend on the command
+    sleeps: bool
+    takes_items: bool  # one after another, as `merge_next` does
 
 
 @lru_cache(maxsize=4096)
-def effect_of(tool: str) -> Effect:
-    """What the first verb in a tool's name says that it does.
-
-    >>> effect_of("createEvent"), effect_of("docs.search"), effect_of("get_post")
-    ('acts', 'searches', 'unknown')
+def tool_named(name: str) -> Tool:
     """
-    for word in _words_of_name(tool):
-        if word in _ACTS:
-            return "acts"
-        if word in _SEARCHES:
-            return "searches"
-        if word in (b"click", b"tap"):
-            return "clicks"
-        if word in _READS:
-            break
-    return "unknown"
-
-
-@lru_cache(maxsize=4096)
-def issues_serials(tool: str) -> bool:
-    """Whether a number in its receipt is one that it gave out, not that of an item it took up.
-
-    >>> issues_serials("create_ticket"), issues_serials("merge_pr"), issues_serials("send_next")
-    (True, False, False)
+    >>> [tool_named(name).kind for name in ("createEvent", "docs.search", "get_post", "open_bug")]
+    ['acts', 'searches', 'reads', 'acts']
     """
-    return effect_of(tool) == "acts" and _TAKES.isdisjoint(_words_of_name(tool))
+    server, _, own = name.rpartition("__")
+    words = words_of(own.removeprefix("functions."))
+    role, effects = _role_and_effects(name, words)
+    kind = _kind(words) or _kind(words_of(server)) or "unknown"
+    return Tool(kind, role, effects, "_".join(words) in _SLEEPS, takes_items(own))
 
 
-def _words_of_name(tool: str) -> list[bytes]:
-    return [word.lower() for word in re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool.encode())]
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def takes_items(text: str) -> bool:
+    """Whether a tool's name, or a command, speaks of taking up one item after another."""
+    return not _TAKES_ITEMS.isdisjoint(words_of(text))
+
+
+def _kind(words: list[str]) -> Kind | None:
+    for word in words:
+        if word in _VERBS:
+            return _VERBS[word]
+    return None if _FILES.isdisjoint(words) or _RECORDS.isdisjoint(words) else "acts"
+
+
+def _role_and_effects(name: str, words: list[str]) -> tuple[Role, CallEffects]:
+    joined = "_".join(words)
+    if joined in _ROLES:
+        return _ROLES[joined], NO_EFFECTS
+    if words and words[0] in _CHANGES and words[-1] in _CHANGED:
+        return "change", NO_EFFECTS
+    effects: dict[str, Any] = {key: True for key, names in _EFFECTS.items() if names.search(joined)}
+    if effects and _ONLY_LOOKS.isdisjoint(words):
+        effects.setdefault("only_thinks", "plans" in effects)
+        return "other", CallEffects(**effects)
+    return ("program", shell.effects_of(name)) if shell.is_program(name) else ("other", NO_EFFECTS)

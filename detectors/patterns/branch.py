@@ -10,11 +10,11 @@ from .steps import Instance, Step
 
 
 class Branch(Struct, array_like=True, gc=False):
-    last: int = 0  # the number of the last step that left the session with a clean slate
+    last: int = 0  # the number of the last step that threw work away
 
     def observe(self, step: Step) -> Instance | None:
-        deed = step.deed
-        if not deed.abandons or (step.ok is False and not (deed.checks or deed.changes)):
+        effects = step.effects
+        if not effects.abandons or (step.ok is False and not (effects.checks or effects.changes)):
             return None
         worked = step.number > self.last + 1
         self.last = step.number

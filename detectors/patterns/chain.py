@@ -1,6 +1,6 @@
 """Chain: something that one call returned is in the input of the next.
 
-That something is a file, an id, an identifier or a whole phrase, and it must be news: what the
+That something is a file, an id, an identifier or a whole phrase, and it must be new: what the
 agent had already written itself, such as its working directory, was not passed on. Ordinary words,
 hosts, directories and parts of a longer path never count. It is a success if the second call works.
 """
@@ -28,16 +28,16 @@ class Chain(Struct, array_like=True, gc=False):
     written: bytes = b""  # the latest inputs, newest first
 
     def observe(self, step: Step, memory: int) -> Instance | None:
-        deed, text = step.deed, step.text or ""
+        effects, text = step.effects, step.text or ""
         # What a change writes is the agent's own work; only where it writes can have been given.
-        line = (deed.path if deed.changes else text[:_READ].partition("\n")[0])[:_READ]
+        line = (effects.path if effects.changes else text[:_READ].partition("\n")[0])[:_READ]
         given = line.encode(errors="replace")
         seq, output, written = self.seq, self.output, self.written
-        self.seq, self.output = step.seq, b"" if deed.muses else step.output
+        self.seq, self.output = step.seq, b"" if effects.only_thinks else step.output
         # A terminal echoes all that was typed, not only the line that is looked at.
         rest = b"" if len(text) == len(line) else text[: memory // 2].encode(errors="replace")
         self.written = b" ".join((given, rest, written))[:memory]
-        if deed.muses or not output:
+        if effects.only_thinks or not output:
             return None
         words = given.translate(_SPACED).split()
         for word in words:

@@ -8,7 +8,7 @@ import re
 
 from msgspec import Struct
 
-from .steps import Instance, Step, mark
+from .steps import Instance, Step, checksum
 
 STEPS = 2
 
@@ -27,7 +27,7 @@ class Decompose(Struct, array_like=True, gc=False):
     success: bool | None = True
 
     def observe(self, step: Step) -> Instance | None:
-        if step.deed.muses:
+        if step.effects.only_thinks:
             plan = _plan(step)
             if plan is not None and plan != self.plan:
                 self.plan, self.seqs, self.success = plan, (step.seq,), True
@@ -45,6 +45,6 @@ class Decompose(Struct, array_like=True, gc=False):
 def _plan(step: Step) -> int | None:
     text = (step.text or "")[:2000]
     is_plan = (
-        not _UPKEEP.search(text) if step.deed.plans else "2" in text and _NUMBERED.search(text)
+        not _UPKEEP.search(text) if step.effects.plans else "2" in text and _NUMBERED.search(text)
     )
-    return mark(_STATUS.sub("", text)[:200]) if is_plan and step.ok is not False else None
+    return checksum(_STATUS.sub("", text)[:200]) if is_plan and step.ok is not False else None

@@ -10,6 +10,6 @@ AFTER = 3
 
 
 def observe(step: Step) -> Instance | None:
-    if step.deed.escalates and step.number > AFTER:
+    if step.effects.escalates and step.number > AFTER:
         return Instance("escalate", (step.seq,), step.ok)
     return None

@@ -6,7 +6,7 @@ edits is reported once, at its third; whether it helped is for a later check to 
 
 from msgspec import Struct
 
-from .steps import Instance, Step, mark
+from .steps import Instance, Step, checksum
 
 EDITS = 3
 _SHRINK = 0.95  # a file that is written out again, nearly the same, has had no smaller edit
@@ -17,12 +17,12 @@ class Refine(Struct, array_like=True, gc=False):
     runs: dict[int, tuple[int, tuple[int, ...]]] = {}  # by file: the last size, and the seqs
 
     def observe(self, step: Step) -> Instance | None:
-        if step.deed.abandons:
+        if step.effects.abandons:
             self.runs.clear()
-        path = step.deed.path
-        if not path or step.deed.mixed or step.text is None or step.ok is False:
+        path = step.effects.path
+        if not path or step.effects.mixed or step.text is None or step.ok is False:
             return None
-        file, size = mark(path.removeprefix("./")), len(step.text) - len(path)
+        file, size = checksum(path.removeprefix("./")), len(step.text) - len(path)
         last_size, before = self.runs.pop(file, (0, ()))
         seqs = (*before, step.seq) if size < last_size * _SHRINK else (step.seq,)
         self.runs[file] = (size, seqs[:EDITS])

@@ -7,7 +7,7 @@ must also resemble the one that failed. It is a success if the new attempt works
 from msgspec import Struct
 from rapidfuzz.fuzz import ratio
 
-from .steps import Instance, Step, mark
+from .steps import Instance, Step, checksum
 
 WITHIN = 3  # steps; an agent often looks around before it tries again
 _SAMPLE = 80
@@ -25,8 +25,12 @@ class Attempt(Struct, array_like=True, gc=False):
     @classmethod
     def of(cls, step: Step, text: str) -> "Attempt":
         sample = text[:_SAMPLE].encode(errors="replace")[:_SAMPLE]
-        tool, target, program = mark(step.tool), mark(step.deed.path), mark(step.deed.program)
-        return cls(step.seq, step.number, tool, target, program, mark(text), sample)
+        tool, target, program = (
+            checksum(step.tool),
+            checksum(step.effects.path),
+            checksum(step.effects.program),
+        )
+        return cls(step.seq, step.number, tool, target, program, checksum(text), sample)
 
     def is_tried_again_by(self, attempt: "Attempt") -> bool:
         if self.tool != attempt.tool or self.target != attempt.target:

@@ -7,8 +7,12 @@ import msgspec
 from msgspec import Struct, field
 
 from ...schemas.events import ToolCall
+from ..classify.actions import describe
+from ..classify.call_effects import CallEffects
+from ..classify.facts import CallFacts, classify
+from ..classify.replies import reports_failed_checks
 from ..state.stored import unpack
-from . import escalate, outcomes, tools
+from . import escalate
 from .branch import Branch
 from .chain import Chain
 from .decompose import Decompose
@@ -42,14 +46,16 @@ class PatternTracker(Struct, array_like=True, gc=False):
 
     def observe(self, call: ToolCall, seq: int) -> Sequence[Instance]:
         """The instances that this call completes. The caller leaves out calls sent twice."""
+        return self.observe_classified(classify(call), seq)
+
+    def observe_classified(self, call: CallFacts, seq: int) -> Sequence[Instance]:
         self.calls += 1
-        deed, text = tools.describe(call.tool, call.args, call.output)
-        output = outcomes.ends(call.output, self.reach)
-        ok = outcomes.worked(call.status, output, deed.checks)
-        step = Step(seq, self.calls, call.tool, deed, text, output or b"", ok)
+        effects, text = describe(call)
+        ok, output = _worked(call, effects), _ends(call, self.reach)
+        step = Step(seq, self.calls, call.event.tool, effects, text, output, ok)
         chained = self.chain.observe(step, self.reach // 2)
         retried = self.retry.observe(step) if ok is False or self.retry.failure else None
-        if deed.notable or self.decompose.seqs:
+        if effects.notable or self.decompose.seqs:
             found = (
                 retried,
                 self.verify.observe(step),
@@ -75,6 +81,24 @@ class PatternTracker(Struct, array_like=True, gc=False):
 
 def verdict(call: ToolCall) -> bool | None:
     """Whether a test, linter or type checker passed. None for any other call."""
-    deed, _ = tools.describe(call.tool, call.args, call.output)
-    output = outcomes.ends(call.output, REACH)
-    return outcomes.worked(call.status, output, is_check=True) if deed.checks else None
+    return check_result(classify(call))
+
+
+def check_result(call: CallFacts) -> bool | None:
+    effects, _ = describe(call)
+    return _worked(call, effects) if effects.checks else None
+
+
+def _worked(call: CallFacts, effects: CallEffects) -> bool | None:
+    """None where there is neither a status nor an output to go by."""
+    if call.output is None:
+        return None if call.event.status is None else not call.failed
+    return not (call.failed or (effects.checks and reports_failed_checks(call.output)))
+
+
+def _ends(call: CallFacts, size: int) -> bytes:
+    """The start and the end of the output, about `size` bytes in all."""
+    output = call.output or b""
+    if len(output) > size:
+        output = b"%s\0%s" % (output[: size // 2], output[-size // 2 :])
+    return output if type(call.event.output) is str else output.replace(b"\\n", b"\n")

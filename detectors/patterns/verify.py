@@ -5,7 +5,7 @@ Writing a script and running that script verifies no change. It is a success if 
 
 from msgspec import Struct
 
-from .steps import Instance, Step, mark
+from .steps import Instance, Step, checksum
 
 WITHIN = 3
 
@@ -14,13 +14,13 @@ class Verify(Struct, array_like=True, gc=False):
     changes: tuple[tuple[int, int, int], ...] = ()  # the number, seq and file of unchecked ones
 
     def observe(self, step: Step) -> Instance | None:
-        deed = step.deed
-        if deed.changes and (step.ok is not False or deed.checks):
-            change = (step.number, step.seq, _file(deed.path))
+        effects = step.effects
+        if effects.changes and (step.ok is not False or effects.checks):
+            change = (step.number, step.seq, _file(effects.path))
             self.changes = (*self.changes[-WITHIN:], change)
-        if not (deed.checks and self.changes):
+        if not (effects.checks and self.changes):
             return None
-        script = _file(deed.script) if deed.script else None
+        script = _file(effects.script) if effects.script else None
         changes, self.changes = self.changes, ()
         seqs = [seq for n, seq, file in changes if step.number - n <= WITHIN and file != script]
         if not seqs:
@@ -30,4 +30,4 @@ class Verify(Struct, array_like=True, gc=False):
 
 def _file(path: str) -> int:
     """The same for a source file and for the program that is built from it."""
-    return mark(path.rpartition("/")[2].partition(".")[0])
+    return checksum(path.rpartition("/")[2].partition(".")[0])

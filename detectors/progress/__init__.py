@@ -31,7 +31,7 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
         tool,
         None if args is None else fingerprint(args, caller),
         sample(args or b"", settings.sample_size),
-        facts.failed if settings.progress.enabled else event.status == "error",
+        facts.failed,
         None if output is None else fingerprint(output),
     )
     if event.state is not None and (state := as_bytes(event.state)) is not None:

@@ -8,13 +8,11 @@ from msgspec import Struct
 from xxhash import xxh32_digest as digest
 
 from ...schemas.rules import Rules
-from ..classify import replies, tools
 from ..classify.facts import CallFacts
 from ..classify.replies import MESSAGE, RECEIPT
 from ..state.memory import Memory
 from ..state.window import Call, from_last_progress
 from ..text import noise
-from ..text.values import sample
 from . import handoffs, novelty
 from .novelty import Novelty
 
@@ -75,7 +73,7 @@ class Comparison(Struct, gc=False):
         memory, output = self.memory, self.facts.output
         self.after_other_work = key not in [each.key for each in from_last_progress(memory.window)]
         if known_answer is None and output is not None:
-            mask = None if self.after_other_work else self._further_noise(output)
+            mask = None if self.after_other_work else self._further_noise()
             answer = novelty.without_noise(memory, key, output, mask)
             if answer is not None and memory.check_and_add(answer):
                 known_answer = answer
@@ -87,35 +85,27 @@ class Comparison(Struct, gc=False):
         # A long answer that is new as a whole may still hold no line that is.
         return "slight" if novelty.of_lines(memory, self.agent, output) == "none" else "new"
 
-    def _further_noise(self, output: bytes) -> Callable[[bytes], bytes] | None:
+    def _further_noise(self) -> Callable[[bytes], bytes] | None:
         """What else is noise when a call is made again with no progress in between."""
-        if self.call.failed and not replies.asks_for_patience(sample(output, MESSAGE).lower()):
+        if self.facts.failed and not self.facts.waiting:
             return noise.without_numbers
-        numbered = len(output) <= MESSAGE and tools.issues_serials(self.facts.event.tool)
-        return noise.without_serials if numbered else None
+        return noise.without_serials if self.facts.returns_new_id else None
 
     def _compare_new_call(self, output: bytes) -> tuple[Basis, Novelty]:
-        memory, agent, call, event = self.memory, self.agent, self.call, self.facts.event
-        size, effect = len(output), tools.effect_of(event.tool)
-        may_be_empty = 0 < size <= MESSAGE and effect != "acts"
-        if call.failed or (may_be_empty and replies.reads_as_nothing(output.lower())):
-            asked = b"%s %s" % (call.tool.encode(), self.facts.args or b"")
+        memory, agent, facts = self.memory, self.agent, self.facts
+        size, kind = len(output), facts.tool.kind
+        if facts.failed or facts.empty:
+            asked = b"%s %s" % (self.call.tool.encode(), facts.args or b"")
             return "failures", novelty.of_failure(memory, agent, asked, output)
-        asks = size > MESSAGE and effect == "unknown" and _QUESTION.search(call.args)
-        if effect == "searches" or asks:
-            return "results", novelty.of_search(memory, agent, event.args, output)
-        if size >= RECEIPT and effect != "acts":
-            if effect == "clicks" and self._shows_a_known_page(output):
-                return "pages", "none"
-            found = novelty.of_lines(memory, agent, output)
-            if found == "new" or size > MESSAGE or not replies.reads_as_receipt(output.lower()):
-                return "lines", found
-        elif not memory.check_and_add(digest(output, agent)):
-            return "receipts", "new"
-        if event.status is None and replies.reads_as_unserved(output.lower()):
-            call.failed = self.facts.failed = True
-            return "failures", "none"
-        return "receipts", "none"
+        asks = size > MESSAGE and kind in ("reads", "unknown") and _QUESTION.search(self.call.args)
+        if kind == "searches" or asks:
+            return "results", novelty.of_search(memory, agent, facts.event.args, output)
+        if size < RECEIPT or kind == "acts":
+            return "receipts", "none" if memory.check_and_add(digest(output, agent)) else "new"
+        if kind == "clicks" and self._shows_a_known_page(output):
+            return "pages", "none"
+        found = novelty.of_lines(memory, agent, output)
+        return ("receipts", "none") if found != "new" and facts.receipt else ("lines", found)
 
     def _shows_a_known_page(self, output: bytes) -> bool:
         """Whether a click like the last ones leads to the same page, its refs renumbered."""

@@ -4,7 +4,7 @@ import re
 
 from ...schemas.events import ToolCall
 from ...schemas.rules import Rules
-from ..classify.replies import asks_for_patience
+from ..classify.tools import tool_named
 from ..state.window import Call, Window
 from .comparison import Comparison
 
@@ -65,15 +65,16 @@ def sleeps_between_calls(c: Comparison) -> bool:
 
 def polls_slowly(c: Comparison) -> bool:
     """Whether it waited for a third of `pace_seconds`, and the work is still under way."""
-    call, window, output = c.call, c.memory.window, c.facts.output
-    if call.failed or not window:
+    call, window = c.call, c.memory.window
+    # A health check that answers "503 Service Unavailable", and reports no error, is such a poll.
+    if (call.failed and not c.facts.service_error) or not window:
         return False
     last = window[-2] if len(window) > 1 and _is_wait(window[-1]) else window[-1]
     if call.ts is None or last.ts is None:
         waited = _LONG_SLEEP.search(call.args + window[-1].args) is not None
     else:
         waited = call.ts - last.ts >= c.settings.progress.pace_seconds / 3
-    return waited and asks_for_patience((output or b"")[:400].lower())
+    return waited and c.facts.waiting
 
 
 def waits_for_a_process(c: Comparison) -> bool:
@@ -86,4 +87,4 @@ def waits_for_a_process(c: Comparison) -> bool:
 
 
 def _is_wait(call: Call) -> bool:
-    return call.tool.lower() in ("sleep", "wait") or _SLEEP.fullmatch(call.args) is not None
+    return tool_named(call.tool).sleeps or _SLEEP.fullmatch(call.args) is not None

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from ..classify import tools
 from ..classify.replies import RECEIPT
 from ..state.window import Gain
 from ..text.similarity import reworded
@@ -32,7 +31,7 @@ def is_routine_step(c: Comparison) -> bool:
 
 def _reads_past_the_end(c: Comparison) -> bool:
     """Whether it reads further on in a file, and prints nothing again."""
-    acts = tools.effect_of(c.facts.event.tool) == "acts"
+    acts = c.facts.tool.kind == "acts"
     return c.facts.output == b"" and not acts and c.differs_only_in(_FILE_POSITION)
 
 

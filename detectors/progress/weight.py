@@ -1,9 +1,6 @@
 """How much a call that gained nothing counts on the ladder."""
 
-from ..classify import replies
-from ..classify.replies import MESSAGE
 from ..state.window import WARN_ONLY, Weight, since_progress
-from ..text.values import sample
 from .comparison import Comparison
 from .rules import is_routine_step
 
@@ -30,4 +27,4 @@ def _is_futile(c: Comparison) -> bool:
     repeats = [other.gain for other in window if other.key == call.key and other.repeated]
     if repeats.count("progress") >= 2:
         return False  # a poll that has been advancing
-    return not replies.asks_for_patience(sample(output, MESSAGE).lower())
+    return not c.facts.waiting

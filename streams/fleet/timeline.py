@@ -20,6 +20,7 @@ from xxhash import xxh3_64_intdigest
 
 from ...client.connection import Connection
 from ...client.kafka import consumer
+from ...detectors.classify.facts import classify
 from ...detectors.text.values import as_bytes, is_unknown
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Checkpoint, Event, ToolCall
@@ -124,7 +125,7 @@ def _described(event: Event) -> Json:
             "tool": event.tool,
             "text": "(no arguments sent)" if event.args is None else _text(event.args),
             "result": _text(event.output) if event.output is not None else event.status,
-            "failed": event.status == "error",
+            "failed": classify(event).failed,
         }
     fields: dict[str, Any] = msgspec.to_builtins(event)
     result = fields.pop("output", None)

@@ -143,7 +143,7 @@ class PartitionStats:
                 _count_decision(stats, decision, at, cell, slot)
         for patterns, call, seq, cell in calls:
             try:
-                for found in patterns.observe(call.event, seq):
+                for found in patterns.observe_classified(call, seq):
                     cell.patterns[found.pattern] = cell.patterns.get(found.pattern, 0) + 1
             except Exception:  # otherwise this call would crash every worker that took it over
                 details = {"session_id": call.event.session_id}

@@ -4,33 +4,22 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from .steps import Deed, vocabulary
+from . import vocabulary
+from .call_effects import CallEffects
 
 _LONGEST = 2000  # characters of a command that are read, here-documents aside
 
-_VIEWERS = {
-    name: Deed(name)
-    for name in vocabulary("cat grep rg ls nl find head tail sed echo wc pwd tree awk diff which")
-}
-_FILTERS = ("head", "tail", "grep", "sed", "sort", "uniq", "wc", "awk", "cut", "xargs grep")
-_WRAPPERS = vocabulary(
-    "sudo env time timeout nice xargs npx bunx uvx uv poetry pipenv pdm hatch bundle run exec "
-    "coverage do then"
-)
-_PREPARERS = vocabulary("cd %cd export source . set pushd mkdir conda")
-_CHORES = vocabulary("rm pip pip3 apt apt-get chmod touch sort curl wget import from")
-_CHECKERS = vocabulary(
-    "pytest py.test unittest doctest tox nox nosetests mypy pyright ruff flake8 pylint pyflakes "
-    "py_compile pre-commit jest vitest mocha eslint tsc rspec rubocop phpunit phpstan ctest "
-    "shellcheck golangci-lint staticcheck"
-)
-_BUILDERS = vocabulary(
-    "npm pnpm yarn bun deno make just cargo go mvn mvnw gradle gradlew dotnet swift mix rake "
-    "bazel playwright django manage.py setup.py"
-)
-_INTERPRETERS = vocabulary("python node ruby bash sh tsx perl php")
-_MAILERS = vocabulary("mail mailx sendmail mutt msmtp")
-_GITHUB_WRITES = vocabulary("create comment review edit close reopen merge")
+_VIEWERS = {name: CallEffects(name) for name in vocabulary.words("programs", "viewers")}
+_FILTERS = (*vocabulary.ordered_words("programs", "filters"), "xargs grep")
+_WRAPPERS = vocabulary.words("programs", "wrappers")
+_PREPARERS = vocabulary.words("programs", "preparers")
+_CHORES = vocabulary.words("programs", "chores")
+_CHECKERS = vocabulary.words("programs", "checkers")
+_BUILDERS = vocabulary.words("programs", "builders")
+_INTERPRETERS = vocabulary.words("programs", "interpreters")
+_MAILERS = vocabulary.words("programs", "mailers")
+_TOOL_NAMES = _CHECKERS | _BUILDERS | _INTERPRETERS | vocabulary.words("programs", "named_as_tools")
+_GITHUB_WRITES = vocabulary.words("programs", "github_writes")
 
 _CHECK_TARGET = re.compile(r"(?:tests?|lint|check|type-?check|vet|clippy|verify)\b")
 _CHECK_SCRIPT = re.compile(
@@ -44,12 +33,9 @@ _REDIRECT = re.compile(r"(?<![\d&=-])>>? *([\w./~-]+)")
 _BACKUP = re.compile(r"\.(?:bak|backup|orig)\w*$")
 
 
-def knows(program: str) -> bool:
-    """Whether a tool of this name is a program, as where an action's first word names the tool."""
-    return program.startswith("./") or any(
-        program.rstrip("0123456789.") in names
-        for names in (_CHECKERS, _BUILDERS, _INTERPRETERS, ("git", "gh", "sed", "cat", "echo"))
-    )
+def is_program(tool: str) -> bool:
+    """Whether a tool is named after a program, as where a command's first word is the tool."""
+    return tool.startswith("./") or tool.rstrip("0123456789.") in _TOOL_NAMES
 
 
 def without_cd(command: str) -> str:
@@ -61,10 +47,10 @@ def without_cd(command: str) -> str:
     return command
 
 
-def deed_of(command: str) -> Deed:
+def effects_of(command: str) -> CallEffects:
     """
-    >>> deed = deed_of("sed -i 's/a; b/c/' app.py && python -m pytest | tail")
-    >>> deed.path, deed.checks, deed_of("grep -r pytest .").checks
+    >>> effects = effects_of("sed -i 's/a; b/c/' app.py && python -m pytest | tail")
+    >>> effects.path, effects.checks, effects_of("grep -r pytest .").checks
     ('app.py', True, False)
     """
     viewer = _VIEWERS.get(command[:6].partition(" ")[0])
@@ -98,8 +84,8 @@ def _without_heredocs(command: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _parse(command: str) -> Deed:
-    facts: dict[str, Any] = {}
+def _parse(command: str) -> CallEffects:
+    effects: dict[str, Any] = {}
     programs: set[str] = set()
     quotes = "'" in command or '"' in command or "#" in command or "\\" in command
     for part in _SEPARATORS.split(_QUOTED.sub(_unquoted, command) if quotes else command):
@@ -108,11 +94,11 @@ def _parse(command: str) -> Deed:
             program = words[0].rpartition("/")[2] if words else ""
             if program not in _PREPARERS:
                 programs.add(program)
-                facts.setdefault("program", program.rstrip("0123456789."))
-                facts |= _facts(program, words[1:], part)
-    if facts.get("checks") and not facts.get("changes") and "git stash" in command:
-        facts["abandons"] = False  # to see how the tests went before
-    return Deed(**facts, mixed=len(programs) > 2)
+                effects.setdefault("program", program.rstrip("0123456789."))
+                effects |= _effects(program, words[1:], part)
+    if effects.get("checks") and not effects.get("changes") and "git stash" in command:
+        effects["abandons"] = False  # to see how the tests went before
+    return CallEffects(**effects, mixed=len(programs) > 2)
 
 
 def _unquoted(quoted: re.Match[str]) -> str:
@@ -128,7 +114,7 @@ def _without_wrappers(words: list[str]) -> list[str]:
     return []
 
 
-def _facts(program: str, args: list[str], part: str) -> dict[str, Any]:
+def _effects(program: str, args: list[str], part: str) -> dict[str, Any]:
     if program in _VIEWERS or program in ("printf", "tee"):
         return _writing(program, args, part)
     if program == "git":
