@@ -28,10 +28,10 @@ def command(
     connection: Connection,
 ) -> None:
     """Follow the decisions as they are made, each once."""
-    from ..client.standings import Filter
+    from ..client.filters import DecisionFilter
     from .running import run_until_signalled
 
-    wanted = Filter(agents or None, sessions or None)
+    wanted = DecisionFilter(agents or None, sessions or None)
     run_until_signalled(_watch(connection, from_beginning, shadow, wanted, as_json))
 
 

@@ -6,11 +6,10 @@
 import logging
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable
-from typing import NamedTuple
 
-from ..schemas.decisions import Decision
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import decode_decision
+from .active import Received
 from .connection import Connection
 from .kafka import KafkaUnavailable, Record, consumer, partitions_of, wait_for_kafka
 from .topics import ensure_topics
@@ -18,12 +17,6 @@ from .topics import ensure_topics
 log = logging.getLogger(__name__)
 
 REMEMBERED = 100_000  # ids, to know a duplicate
-
-
-class Received(NamedTuple):
-    decision: Decision
-    at: float  # when Kafka logged it
-    live: bool  # False if it was there before we came
 
 
 async def follow(
@@ -79,7 +72,6 @@ class _Reader:
             on_live()
 
     def take(self, record: Record) -> Received | None:
-        live = record.offset >= self.ends.get(record.partition, 0)
         self.positions[record.partition] = record.offset
         self.note_progress()
         try:
@@ -92,4 +84,4 @@ class _Reader:
         self._seen[decision.id] = None
         if len(self._seen) > REMEMBERED:
             self._seen.popitem(last=False)
-        return Received(decision, record.timestamp / 1000, live)
+        return Received(decision, record.timestamp / 1000)

@@ -13,11 +13,12 @@ from itertools import chain
 from typing import Self, TypeVar
 
 from ..schemas.decisions import Decision
+from .active import ActiveDecisions, Received
 from .background import Background
 from .connection import Connection
-from .control import Received, follow
+from .control import follow
 from .emitter import connection_from
-from .standings import Filter, Standings, is_current
+from .filters import DecisionFilter
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ C = TypeVar("C", bound=Callback)
 
 _ENTRY_SECONDS = 5.0
 _RETRY_SECONDS = 5.0
+_MAX_SESSIONS = 100_000
 
 
 @dataclass(eq=False)
@@ -64,7 +66,7 @@ class Subscriber:
         on_decision: Callback | None = None,
     ) -> None:
         self.connection = connection_from(connection, broker, prefix)
-        self._wanted = Filter(agents, sessions)
+        self._wanted = DecisionFilter(agents, sessions)
         self._since, self._shadow = since, shadow
         given = {
             "warn": on_warn,
@@ -76,7 +78,7 @@ class Subscriber:
             "any": on_decision,
         }
         self._callbacks = {kind: [call] if call else [] for kind, call in given.items()}
-        self._standings = Standings()
+        self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
         self._watches: defaultdict[str, list[_Watch]] = defaultdict(list)
         self._changed = threading.Condition()
         self._ready = threading.Event()
@@ -111,7 +113,7 @@ class Subscriber:
     def standing(self, session_id: str, since: float | None = None) -> Decision | None:
         """The warning or stop in force. `since`, when this run began, rules out earlier runs."""
         with self._changed:
-            return self._standings.of(session_id, since) if self._ready.is_set() else None
+            return self._active.cause(session_id, since) if self._ready.is_set() else None
 
     def is_stopped(self, session_id: str, since: float | None = None) -> bool:
         decision = self.standing(session_id, since)
@@ -119,12 +121,12 @@ class Subscriber:
 
     def standing_stops(self) -> list[Decision]:
         with self._changed:
-            halts = self._standings.halts() if self._ready.is_set() else []
+            halts = self._active.halted() if self._ready.is_set() else []
         return [stop.decision for stop, *_ in halts if stop.decision.is_kill]
 
     def forget(self, session_id: str) -> None:
         with self._changed:
-            self._standings.forget(session_id)
+            self._active.forget(session_id)
 
     def wait_for(
         self, session_id: str, timeout: float, since: float | None = None
@@ -198,7 +200,7 @@ class Subscriber:
             with self._changed:
                 self._since = time.time() if self._ready.is_set() else self._since
                 self._ready.clear()
-                self._standings = Standings()
+                self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _listen(self) -> None:
@@ -217,7 +219,7 @@ class Subscriber:
         self._complained = False
         if self._wanted(received.decision):
             with self._changed:
-                self._standings.note(received)
+                self._active.add(received)
                 self._changed.notify_all()
             if self._ready.is_set():
                 self._pass_on(received)
@@ -226,11 +228,11 @@ class Subscriber:
     def _catch_up(self) -> None:
         """Only now is it known which of the old stops were lifted."""
         with self._changed:
-            halts = self._standings.halts()
+            halts = self._active.halted()
             self._ready.set()
             self._changed.notify_all()
         for received in chain.from_iterable(halts):
-            if is_current(received, self._since):
+            if received.caused_since(self._since):
                 self._pass_on(received)
             self._tell_watchers(received)
 
@@ -243,7 +245,7 @@ class Subscriber:
         if received.decision.is_kill:
             with self._changed:
                 due = [
-                    w for w in self._watches.get(session_id, ()) if is_current(received, w.since)
+                    w for w in self._watches.get(session_id, ()) if received.caused_since(w.since)
                 ]
                 self._unwatch(session_id, due)
             self._call([watch.callback for watch in due], received.decision)

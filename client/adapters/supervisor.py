@@ -1,6 +1,7 @@
 """Judges runs in this process, with the same core and policy as a worker."""
 
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ...schemas.decisions import Decision
 from ...schemas.events import Event
 from ...schemas.policy import Policy, load_policy
 from ...schemas.wire import event_from
+from ..active import ActiveDecisions, Received
 from ..scrub import Scrubber
 from ..snapshot import snapshot
 from .runs import BaseSupervisor, Run
@@ -39,7 +41,7 @@ class Supervisor(BaseSupervisor):
         self._warden = Warden(policy if isinstance(policy, Policy) else load_policy(policy))
         self._on_decision = on_decision
         self._scrubber = Scrubber()
-        self._standing: dict[str, Decision] = {}
+        self._active = ActiveDecisions()
         super().__init__(agent, self._warden.policy.idle_seconds)
 
     def send(self, event: Event) -> None:
@@ -52,8 +54,7 @@ class Supervisor(BaseSupervisor):
             log.exception("Loopwarden could not handle an event; the agent carries on")
 
     def standing(self, run: Run) -> Decision | None:
-        decision = self._standing.get(run.session_id)
-        return None if decision is None or decision.action == "continue" else decision
+        return self._active.cause(run.session_id)
 
     def _as_emitted(self, event: Event) -> Event:
         """What a worker would get: JSON, with no secrets to quote and of a bounded size."""
@@ -64,10 +65,10 @@ class Supervisor(BaseSupervisor):
         with self._lock:
             decisions = list(self._warden.judge(event))
             for decision in decisions:
-                if not decision.shadow and decision.action != "escalate":  # its stop says why
-                    self._standing[decision.session_id] = decision
+                if not decision.shadow:
+                    self._active.add(Received(decision, time.time()))
         return decisions
 
     def _forget(self, session_id: str) -> None:
         self._warden.sessions.pop(session_id, None)
-        self._standing.pop(session_id, None)
+        self._active.forget(session_id)

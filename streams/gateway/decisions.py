@@ -14,7 +14,7 @@ from aiohttp import web
 from ...schemas.decisions import Decision
 from ...schemas.text import printable
 from ...schemas.wire import encode
-from .board import Board
+from .feed import DecisionFeed
 
 _HEARTBEAT_SECONDS = 10.0
 _BACKLOG = 10_000  # a reader that is further behind is cut off, and reconnects
@@ -27,15 +27,15 @@ _HEADERS = {
 
 @dataclass
 class Decisions:
-    board: Board
+    feed: DecisionFeed
 
     async def get(self, request: web.Request) -> web.StreamResponse:
         stream = web.StreamResponse(headers=_HEADERS)
         with suppress(ConnectionError):
             await stream.prepare(request)
             await stream.write(b"retry: 1000\n\n")
-            while not self.board.caught_up.is_set():
-                await _wait(self.board.caught_up, stream)
+            while not self.feed.caught_up.is_set():
+                await _wait(self.feed.caught_up, stream)
             await self._relay(request, stream)
         return stream
 
@@ -47,7 +47,7 @@ class Decisions:
                 news.append(decision)
                 arrived.set()
 
-        with self.board.listening(note):
+        with self.feed.listening(note):
             await stream.write(self._opening(request, wanted))
             while len(news) <= _BACKLOG:
                 text = b"".join(map(_message, news))
@@ -57,9 +57,9 @@ class Decisions:
                 await _wait(arrived, stream)
 
     def _opening(self, request: web.Request, wanted: Callable[[Decision], bool]) -> bytes:
-        missed = self.board.since(request.headers.get("Last-Event-ID", ""))
+        missed = self.feed.since(request.headers.get("Last-Event-ID", ""))
         if missed is None:
-            stops = filter(wanted, self.board.stops())
+            stops = filter(wanted, self.feed.stops())
             parts = (b"event: standing\ndata: %s\n\n" % encode(stop) for stop in stops)
         else:
             parts = map(_message, filter(wanted, missed))

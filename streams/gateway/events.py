@@ -13,8 +13,8 @@ from ...schemas.errors import InvalidEvent
 from ...schemas.events import Family, Hold, SessionEnd, SessionStart, Tick
 from ...schemas.wire import MAX_EVENT_BYTES, event_from
 from ..web import Refusal, json_response
-from .board import Board
 from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
+from .feed import DecisionFeed
 from .publisher import Entry, Publisher
 
 MAX_EVENTS = 100_000  # in one request
@@ -24,14 +24,14 @@ _MAX_LISTED = 1000
 @dataclass
 class Events:
     publisher: Publisher
-    board: Board
+    feed: DecisionFeed
 
     async def post(self, request: web.Request) -> web.Response:
         body = await read_body(request)
         entries, ended = await without_stalling(body, lambda: self._read(body))
         await self.publisher.publish(entries, KAFKA_PATIENCE)
         for session_id in ended:
-            self.board.forget(session_id)
+            self.feed.forget(session_id)
         return json_response({"accepted": len(entries)})
 
     def _read(self, body: bytes) -> tuple[list[Entry], list[str]]:

@@ -14,10 +14,10 @@ from ...client.scrub import Scrubber
 from ...client.topics import Layout
 from ...schemas.policy import Policy
 from ..web import Refusal, guard, json_response, require_token, serving
-from .board import Board
 from .decisions import Decisions
 from .events import Events
-from .hooks.route import Hooks
+from .feed import DecisionFeed
+from .hook_route import Hooks
 from .publisher import Publisher
 from .traces import Traces
 
@@ -41,38 +41,38 @@ async def run_gateway(connection: Connection, settings: Settings) -> None:
     """Serve until cancelled, whether or not Kafka is there."""
     require_token(settings.host, settings.token)
     publisher = Publisher(connection, settings.layout, settings.scrubber)
-    board = Board(settings.idle_seconds)
+    feed = DecisionFeed(settings.idle_seconds)
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
-            tasks.create_task(_follow(connection, publisher, board))
-            await _head_start(connection, board)
-            async with serving(_app(publisher, board, settings), settings.host, settings.port):
+            tasks.create_task(_follow(connection, publisher, feed))
+            await _head_start(connection, feed)
+            async with serving(_app(publisher, feed, settings), settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
                 await asyncio.Future()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
 
 
-async def _follow(connection: Connection, publisher: Publisher, board: Board) -> None:
+async def _follow(connection: Connection, publisher: Publisher, feed: DecisionFeed) -> None:
     while publisher.trouble:  # it creates the topics, in the layout asked for
         await asyncio.sleep(0.02)
-    await board.run(connection)
+    await feed.run(connection)
 
 
-async def _head_start(connection: Connection, board: Board) -> None:
+async def _head_start(connection: Connection, feed: DecisionFeed) -> None:
     """If Kafka is there, learn the standing stops before the first hook can ask about them."""
     with suppress(KafkaUnavailable, TimeoutError):
         async with asyncio.timeout(_HEAD_START):
             await wait_for_kafka(connection, 0)
-            await board.caught_up.wait()
+            await feed.caught_up.wait()
 
 
-def _app(publisher: Publisher, board: Board, settings: Settings) -> web.Application:
+def _app(publisher: Publisher, feed: DecisionFeed, settings: Settings) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if publisher.trouble:
             raise Refusal(503, f"Kafka is away: {publisher.trouble}")
-        if not board.caught_up.is_set():
+        if not feed.caught_up.is_set():
             raise Refusal(503, "still reading the standing decisions")
         return json_response({"status": "ok"})
 
@@ -81,10 +81,10 @@ def _app(publisher: Publisher, board: Board, settings: Settings) -> web.Applicat
         client_max_size=settings.max_body_bytes,
         handler_args={"auto_decompress": False},
     )
-    app.router.add_post("/v1/events", Events(publisher, board).post)
+    app.router.add_post("/v1/events", Events(publisher, feed).post)
     app.router.add_post("/v1/traces", Traces(publisher).post)
-    app.router.add_post("/v1/hooks/{cli}", Hooks(publisher, board).post)
-    app.router.add_get("/v1/decisions", Decisions(board).get, allow_head=False)
+    app.router.add_post("/v1/hooks/{cli}", Hooks(publisher, feed).post)
+    app.router.add_get("/v1/decisions", Decisions(feed).get, allow_head=False)
     app.router.add_get("/healthz", health)
     return app
 

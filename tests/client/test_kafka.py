@@ -86,7 +86,7 @@ async def test_a_range_is_cut_by_the_time_of_the_log(connection):
     assert len(await keys()) == 6
 
 
-async def test_following_drops_duplicates_and_tells_old_from_new(connection):
+async def test_following_drops_duplicates_and_damaged_records(connection):
     warden = Warden()
     warn, stop = (d for call in looping("run") for d in warden.judge(call))
     await ensure_topics(connection)
@@ -100,5 +100,5 @@ async def test_following_drops_duplicates_and_tells_old_from_new(connection):
         for value in (b"not json", encode(warn), encode(stop)):
             await client.send_and_wait(connection.topics.control, value)
         new = await anext(received)
-    assert [(old.decision, old.live), (new.decision, new.live)] == [(warn, False), (stop, True)]
+    assert [old.decision, new.decision] == [warn, stop]
     assert caught_up.is_set()

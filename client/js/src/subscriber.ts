@@ -1,6 +1,7 @@
 /** Hears the decisions, for whatever runs the agents. */
 
 import { setTimeout } from "node:timers/promises";
+import { inForceAfter } from "./active.js";
 import { type Decision, halts, isKill, parseDecision } from "./decisions.js";
 import { backOff, Gateway, type GatewayOptions, within } from "./gateway.js";
 import { messages } from "./sse.js";
@@ -27,9 +28,10 @@ export interface SubscriberOptions extends GatewayOptions {
   onDecision?: Callback;
 }
 
-interface Heard {
+interface Received {
+  action: Decision["action"];
   decision: Decision;
-  /** When its cause happened, as near as is known. */
+  /** When the event behind it happened, as near as is known. */
   at: number;
 }
 
@@ -48,8 +50,7 @@ export class Subscriber {
   readonly #since: number;
   readonly #closing = new AbortController();
   readonly #seen = new Set<string>();
-  /** An escalation joins the stop before it, which alone says why the session was stopped. */
-  readonly #standings = new Map<string, Heard[]>();
+  readonly #inForce = new Map<string, Received[]>(); // by session
   readonly #ready: Promise<void>;
   #becomeReady: (() => void) | undefined;
 
@@ -70,7 +71,7 @@ export class Subscriber {
 
   /** The warning or stop in force. `since`, when this run began, rules out earlier runs. */
   standing(sessionId: string, since = 0): Decision | undefined {
-    return this.#standings.get(sessionId)?.find(({ at }) => at >= since)?.decision;
+    return this.#inForce.get(sessionId)?.find(({ at }) => at >= since)?.decision;
   }
 
   isStopped(sessionId: string, since = 0): boolean {
@@ -79,11 +80,11 @@ export class Subscriber {
   }
 
   standingStops(): Decision[] {
-    return [...this.#standings.keys()].flatMap((id) => this.standing(id) ?? []).filter(isKill);
+    return [...this.#inForce.keys()].flatMap((id) => this.standing(id) ?? []).filter(isKill);
   }
 
   forget(sessionId: string): void {
-    this.#standings.delete(sessionId);
+    this.#inForce.delete(sessionId);
   }
 
   close(): void {
@@ -115,8 +116,8 @@ export class Subscriber {
   /** Each connection opens with all the stops that stand, so any other has been lifted. */
   #catchUp(stops: Decision[]): void {
     const ids = new Set(stops.map((stop) => stop.id));
-    for (const [sessionId, heard] of this.#standings) {
-      const lifted = heard.every(({ decision }) => halts(decision) && !ids.has(decision.id));
+    for (const [sessionId, inForce] of this.#inForce) {
+      const lifted = inForce.every(({ decision }) => halts(decision) && !ids.has(decision.id));
       if (lifted) this.forget(sessionId);
     }
     const isFirst = this.#becomeReady !== undefined;
@@ -131,17 +132,14 @@ export class Subscriber {
 
   #hear(decision: Decision, at: number, isNews: boolean): void {
     if (!this.#wants(decision) || this.#seen.has(decision.id)) return;
-    const before = this.#standings.get(decision.session_id) ?? [];
-    if (before.some((heard) => heard.decision.id === decision.id)) return;
+    const before = this.#inForce.get(decision.session_id) ?? [];
+    if (before.some((each) => each.decision.id === decision.id)) return;
     trim(this.#seen.add(decision.id));
     if (decision.scope === "session") {
-      this.forget(decision.session_id);
-      if (decision.action !== "continue") {
-        const escalates = decision.action === "escalate";
-        const stop = before.filter((heard) => escalates && heard.decision.action === "stop");
-        const heard = { decision, at: decision.ts ?? at };
-        trim(this.#standings.set(decision.session_id, [...stop, heard]));
-      }
+      const received = { action: decision.action, decision, at: decision.ts ?? at };
+      const after = inForceAfter(before, received);
+      this.forget(decision.session_id); // so that the session becomes the map's newest entry
+      if (after.length > 0) trim(this.#inForce.set(decision.session_id, after));
     }
     if (isNews) {
       void this.#call(this.#options.onDecision, decision);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inForceAfter } from "../src/active.js";
 import { halts, isKill, parseDecision } from "../src/decisions.js";
 import { faultOf } from "../src/events.js";
 import { type Decision, Subscriber } from "../src/index.js";
@@ -50,6 +51,19 @@ for (const { name, line, count, first, second, relation } of clipping.cases) {
     });
     assert.equal(a?.text === b?.text, relation === "equal");
     assert.equal(a?.digest === b?.digest, relation !== "different");
+  });
+}
+
+for (const { name, actions, in_force } of vectors("in_force").cases) {
+  test(`in force: ${name}`, () => {
+    let inForce: { action: string; index: number }[] = [];
+    for (const [index, action] of actions.entries()) {
+      inForce = inForceAfter(inForce, { action, index });
+    }
+    assert.deepEqual(
+      inForce.map(({ index }) => index),
+      in_force,
+    );
   });
 }
 

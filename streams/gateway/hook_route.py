@@ -1,4 +1,4 @@
-"""`POST /v1/hooks/{cli}`: reports what the CLI did, and answers from the board.
+"""`POST /v1/hooks/{cli}`: reports what the CLI did, and answers with the decisions in force.
 
 No answer waits for a worker. What a call causes is told at a later hook, once the model has had
 its turn. When Kafka is away the call goes unreported and the agent carries on.
@@ -7,36 +7,38 @@ its turn. When Kafka is away the call goes unreported and the agent carries on.
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from typing import Any
 
 import msgspec
 from aiohttp import web
+from cachetools import FIFOCache
+from msgspec.structs import replace
 
-from ....client.kafka import KafkaUnavailable
-from ....schemas.decisions import Decision
-from ....schemas.errors import InvalidEvent
-from ....schemas.wire import event_from
-from ...web import Refusal, json_response
-from ..board import Board, Standing
-from ..bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
-from ..publisher import Entry, Publisher
-from . import DIALECTS
-from .dialect import Answer, Call, Dialect, Moment, Payload, context
+from ...client.kafka import KafkaUnavailable
+from ...schemas.decisions import Decision
+from ...schemas.errors import InvalidEvent
+from ...schemas.wire import event_from
+from ..web import Refusal, json_response
+from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
+from .feed import DecisionFeed
+from .hooks import DIALECTS
+from .hooks.dialect import Answer, Call, Dialect, Moment, Payload, context
+from .publisher import Entry, Publisher
 
 log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 0.02  # for Kafka; an event that takes longer is still sent
-_REMEMBERED = 50_000  # calls
+_REMEMBERED = 50_000  # ids of calls, and of decisions
 _DENIED = "Denied by Loopwarden"
 
 Fields = dict[str, Any]
 
 
 class Hooks:
-    def __init__(self, publisher: Publisher, board: Board) -> None:
-        self._publisher, self._board = publisher, board
-        self._reported = OrderedDict[tuple[str, str], None]()
+    def __init__(self, publisher: Publisher, feed: DecisionFeed) -> None:
+        self._publisher, self._feed = publisher, feed
+        self._reported = FIFOCache[tuple[str, str], None](_REMEMBERED)
+        self._shown_to_model = FIFOCache[str, None](_REMEMBERED)  # ids of decisions
         self._deliveries = set[asyncio.Task[None]]()
 
     async def post(self, request: web.Request) -> web.Response:
@@ -53,20 +55,21 @@ class Hooks:
         common = _identity(payload) | {"agent": request.query.get("agent") or dialect.name}
         await self._report(await without_stalling(body, lambda: self._entries(events, common)))
         if moment == "prompt":
-            self._board.person_spoke(common["session_id"])
+            self._feed.user_turn(common["session_id"])
         elif moment == "end":
-            self._board.forget(common["session_id"])
+            self._feed.forget(common["session_id"])
         else:
             return json_response(self._answer(dialect, moment, payload, stop))
         return json_response({})
 
-    def _standing(self, payload: Payload) -> Standing | None:
-        return self._board.visit(_identity(payload)["session_id"])
-
     def _stop(self, payload: Payload) -> Decision | None:
-        """The session's own, or that of the session whose subagent it is."""
-        standings = self._standing(payload), self._board.visit(payload.session_id)
-        return next((each.explained for each in standings if each and each.decision.halts), None)
+        """What halts the session or, for a subagent, its parent. It has the stop's own reason."""
+        own = self._feed.check_in(_identity(payload)["session_id"])
+        parent = self._feed.check_in(payload.session_id)
+        for in_force in (own, parent):
+            if in_force and in_force[-1].halts:
+                return replace(in_force[-1], reason=in_force[0].reason)
+        return None
 
     def _events(
         self, dialect: Dialect, moment: Moment, payload: Payload, stop: Decision | None
@@ -92,8 +95,6 @@ class Hooks:
     def _call(self, payload: Payload, call: Call, output: Any, failed: bool | None) -> Fields:
         if call.tool_use_id:
             self._reported[payload.session_id[:512], call.tool_use_id[:512]] = None
-            if len(self._reported) > _REMEMBERED:
-                self._reported.popitem(last=False)
         return {
             "id": call.tool_use_id or None,
             "tool": call.tool_name,
@@ -129,10 +130,10 @@ class Hooks:
         hook = payload.hook_event_name
         if stop and (answer := dialect.halt(hook, stop)):
             return answer
-        standing = self._standing(payload)
-        if standing and not standing.told and moment in dialect.heard_at:
-            standing.told = True
-            return context(hook, standing.decision)
+        in_force = self._feed.check_in(_identity(payload)["session_id"])
+        if in_force and moment in dialect.heard_at and in_force[-1].id not in self._shown_to_model:
+            self._shown_to_model[in_force[-1].id] = None
+            return context(hook, in_force[-1])
         return {}
 
 

@@ -1,0 +1,49 @@
+import time
+
+from msgspec.structs import replace
+
+from loopwarden.client.active import Received
+from loopwarden.detectors import Warden
+from loopwarden.schemas import Policy
+from loopwarden.streams.gateway.feed import DecisionFeed
+from tests.support.kafka import looping
+
+
+def feed_with_stops(**ages):
+    feed, warden = DecisionFeed(idle_seconds=100), Warden(Policy())
+    for session, age in ages.items():
+        for event in looping(session):
+            for decision in warden.judge(event):
+                feed.add(Received(decision, time.time() - age))
+    return feed
+
+
+def test_nothing_is_enforced_before_the_whole_topic_is_read():
+    feed = feed_with_stops(run=0)
+    assert feed.check_in("run") == []
+    feed.caught_up.set()
+    assert feed.check_in("run")[0].action == "stop"
+
+
+def test_an_escalation_does_not_hide_its_stop():
+    feed = feed_with_stops(run=0)
+    feed.caught_up.set()
+    (stop,) = feed.stops()
+    escalation = replace(stop, id="later", action="escalate", reason="Still running")
+    feed.add(Received(escalation, time.time()))
+    assert feed.stops() == [stop, escalation]
+    assert feed.check_in("run") == [stop, escalation]
+
+
+def test_a_stop_lapses_once_the_worker_has_forgotten_its_session():
+    feed = feed_with_stops(old=150, recent=50)
+    assert [stop.session_id for stop in feed.stops()] == ["recent"]
+
+
+def test_a_stop_stands_for_as_long_as_the_session_goes_on_calling(monkeypatch):
+    feed, now = feed_with_stops(busy=0, idle=0), time.time()
+    feed.caught_up.set()
+    for later in (60, 120, 180):
+        monkeypatch.setattr(time, "time", lambda later=later: now + later)
+        assert feed.check_in("busy")
+    assert feed.check_in("idle") == []
