@@ -6,12 +6,14 @@ import struct
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from types import MappingProxyType
-from typing import IO, Self
+from typing import Self
 
+from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
-from .children import Child, lock
+from .children import Child
 from .jars import KAFKA_VERSION, Progress, find_java, kafka_jars
 
 HOST = "127.0.0.1"
@@ -67,7 +69,7 @@ class LocalBroker:
         self._settings = settings
         self._format_args = format_args
         self._on_progress = on_progress
-        self._lock: IO[bytes] | None = None
+        self._lock = ExitStack()  # holds the data folder while Kafka runs
         self._kafka: Child | None = None
 
     @property
@@ -109,9 +111,8 @@ class LocalBroker:
         """End Kafka as a crash would."""
         if self._kafka:
             self._kafka.kill()
-        if self._lock:
-            self._lock.close()
-        self._kafka = self._lock = None
+        self._lock.close()
+        self._kafka = None
 
     def check(self) -> None:
         """Raise, with the end of its log, if Kafka has ended by itself."""
@@ -120,7 +121,7 @@ class LocalBroker:
 
     def _claim_data_dir(self) -> None:
         try:
-            self._lock = lock(self.data_dir / "broker.lock", wait=False)
+            self._lock.enter_context(file_lock(self.data_dir / "broker.lock", wait=False))
         except BlockingIOError:
             raise LoopwardenError(
                 f"another local Kafka is using {self.data_dir}; stop it, or choose another folder"

@@ -1,14 +1,12 @@
-"""Child processes that cannot outlive their parent, and the lock that guards their files."""
+"""Child processes that cannot outlive their parent."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import IO
 
 from ..schemas.text import printable
 
@@ -88,15 +86,3 @@ class Child:
         said = [line for line in text if line.strip() and not line.startswith("\t")]
         quoted = "".join(f"\n  {printable(line[:300])}" for line in said[-lines:])
         return f"; its log ends with:{quoted}" if quoted else ""
-
-
-def lock(path: Path, *, wait: bool) -> IO[bytes]:
-    """Hold `path` until the result is closed or this process ends. Raises `BlockingIOError`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except BaseException:
-        file.close()
-        raise
-    return file

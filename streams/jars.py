@@ -11,8 +11,8 @@ from jgo.maven import MavenContext, PythonResolver
 from jgo.util.java import JavaLocator
 from platformdirs import user_cache_path
 
+from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
-from .children import lock
 
 Progress = Callable[[str], None]
 
@@ -50,7 +50,7 @@ def kafka_jars(on_progress: Progress) -> Path:
         return jars
     on_progress(f"Downloading Apache Kafka {KAFKA_VERSION} ({_TOTAL_MB} MB, only this once)")
     try:
-        with lock(cache / "download.lock", wait=True):
+        with file_lock(cache / "download.lock", wait=True):
             if not jars.is_dir():
                 _download(jars, on_progress)
     except (OSError, RuntimeError, ValueError) as error:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from ..client.connection import Connection
+from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
 from .broker import HOST, START_SECONDS, LocalBroker, free_port, require_free
-from .children import Child, lock
+from .children import Child
 from .jars import Progress, cache_folder
 
 USUAL_PORTS = {"Kafka": 9092, "the gateway": 4318, "the dashboard": 8321}
@@ -116,7 +117,8 @@ class Stack:
         if port in (self._ports.kafka, self._ports.gateway, self._ports.dashboard):
             return False
         try:
-            self._cleanup.enter_context(lock(cache_folder() / f"port-{port}.lock", wait=False))
+            lock = file_lock(cache_folder() / f"port-{port}.lock", wait=False)
+            self._cleanup.enter_context(lock)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
         return True

@@ -6,16 +6,16 @@ lock                      held by the runner; the system frees it if the runner 
 .in-flight/               the input and output of the command that is running
 """
 
-import fcntl
 import json
 import os
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from ..locks import file_lock
 from .records import FORMAT, Iteration, LoopRefused, State
 
 Record = TypeVar("Record", State, Iteration)
@@ -30,20 +30,16 @@ class StateFolder:
 
     @contextmanager
     def locked(self) -> Generator[None]:
-        try:
-            self._checkpoints.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / "lock").open("a")
-        except OSError as error:
-            raise LoopRefused(f"{self.path} cannot be a state folder: {error.strerror}") from None
-        with lock:
+        with ExitStack() as held:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._checkpoints.mkdir(parents=True, exist_ok=True)
+                held.enter_context(file_lock(self.path / "lock", wait=False))
             except BlockingIOError:
                 raise LoopRefused(f"{self.path} is in use by another runner") from None
-            try:
-                yield
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # a forked child would otherwise keep it
+            except OSError as error:
+                cause = error.strerror
+                raise LoopRefused(f"{self.path} cannot be a state folder: {cause}") from None
+            yield
 
     def holds_a_loop(self) -> bool:
         return self._state.exists() or self._numbered(1).exists()

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from ...schemas.errors import LoopwardenError
+from ..locks import file_lock
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 
@@ -77,9 +78,8 @@ def recorded(folder: Path) -> Attempt | None:
 def settle(scratch: Path) -> None:
     """Return once nothing that an earlier runner started is running."""
     for path in scratch.glob("*/lock"):
-        with path.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        _end_orphan(path.parent)
+        with file_lock(path, wait=True):
+            _end_orphan(path.parent)
 
 
 def _end_orphan(folder: Path) -> None:

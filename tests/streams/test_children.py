@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from loopwarden.streams.children import Child, lock
+from loopwarden.streams.children import Child
 from tests.support.kafka import eventually
 from tests.support.local import alive, family
 
@@ -52,9 +52,3 @@ def test_last_words_are_text_and_the_previous_log_is_kept(tmp_path):
     assert child.last_words().endswith("broken")
     assert "\x1b" not in child.last_words()
     assert (tmp_path / "child.previous.log").read_text() == "first\n"
-
-
-def test_a_lock_has_one_holder(tmp_path):
-    with lock(tmp_path / "x.lock", wait=False), pytest.raises(BlockingIOError):
-        lock(tmp_path / "x.lock", wait=False)
-    lock(tmp_path / "x.lock", wait=False).close()
