@@ -22,8 +22,32 @@ if TYPE_CHECKING:
     from .scrub import Scrubber
     from .subscriber import Subscriber
 
-# Looked through in this order, the lightest first.
-_MODULES = ("connection", "guards", "scrub", "emitter", "subscriber", "kill", "adapters", "runner")
+_MODULE_OF = {
+    "AgentStopped": "adapters",
+    "FleetSupervisor": "adapters",
+    "Supervisor": "adapters",
+    "Connection": "connection",
+    "AsyncEmitter": "emitter",
+    "Emitter": "emitter",
+    "SessionEmitter": "emitter",
+    "Action": "guards",
+    "ActionConfig": "guards",
+    "Decision": "guards",
+    "LoopDetectionConfig": "guards",
+    "LoopDetectionPolicy": "guards",
+    "LoopDetector": "guards",
+    "LoopGuard": "guards",
+    "LoopGuardCallback": "guards",
+    "KillSwitch": "kill",
+    "SessionStopped": "kill",
+    "cancel_task": "kill",
+    "end_process_group": "kill",
+    "Bounds": "runner",
+    "Loop": "runner",
+    "Until": "runner",
+    "Scrubber": "scrub",
+    "Subscriber": "subscriber",
+}
 
 __all__ = [
     "Action",
@@ -54,7 +78,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(import_module(f".{module}", __name__), name, None):
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
