@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from .content import digest, fields, objects, remember, text_of, tokens_of
+from cachetools import FIFOCache
+
+from .content import REMEMBERED, digest, fields, objects, text_of, tokens_of
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
 
@@ -37,7 +39,7 @@ class _ClaudeCode(Parser):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._threads: dict[tuple[str, str | None], _Thread] = {}
-        self._seen: dict[int, None] = {}
+        self._seen = FIFOCache[int, None](REMEMBERED)
 
     def take(self, record: Record) -> bool:
         if not _recognises(record) or self._is_copy(record):
@@ -72,7 +74,7 @@ class _ClaudeCode(Parser):
             return False
         key = digest(record["uuid"], record.get("sessionId"), record["message"]["content"])
         known = key in self._seen
-        remember(self._seen, key, None)
+        self._seen[key] = None
         return known
 
     def _thread(self, record: Record) -> _Thread:

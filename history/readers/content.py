@@ -1,6 +1,6 @@
 """The small shapes that transcripts have in common."""
 
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 import orjson
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -10,8 +10,7 @@ from ...schemas.events import LAST_TS
 from ...schemas.wire import MAX_EVENT_BYTES, parse_time
 from .source import Record
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+REMEMBERED = 20_000  # the size of a reader's caches, which bounds its memory on a long file
 
 _MAX_BYTES = MAX_EVENT_BYTES // 3  # for each of `args` and `output`
 _KEPT = 2**16
@@ -119,11 +118,3 @@ def status_of(exit_code: object) -> Literal["ok", "error"] | None:
 
 def digest(*values: Any) -> int:
     return xxh3_64_intdigest(orjson.dumps(values, option=orjson.OPT_SORT_KEYS))
-
-
-def remember(recent: dict[Key, Value], key: Key, value: Value, limit: int = 20_000) -> None:
-    """Add to a dict that forgets its older half when it is full."""
-    if len(recent) >= limit:
-        for old in list(recent)[: limit // 2]:
-            del recent[old]
-    recent[key] = value

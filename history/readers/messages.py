@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from cachetools import FIFOCache
+
 from ...schemas.events import Event
 from .claude_code import take_result
 from .codex import call_of, take_output
-from .content import arguments, digest, fields, objects, remember, text_of, tokens_of
+from .content import REMEMBERED, arguments, digest, fields, objects, text_of, tokens_of
 from .source import Format, Record, Source
 from .transcript import MAX_WAITING, Parser, Transcript
 
@@ -67,7 +69,7 @@ class _List:
     name: object = None
     transcript: Transcript | None = None
     mark: int = 0  # of its last reply with calls
-    marks_met: dict[int, int] = field(default_factory=dict[int, int])
+    marks_met: FIFOCache[int, int] = field(default_factory=lambda: FIFOCache[int, int](REMEMBERED))
     spoken: Record | None = None  # by a person, since that reply
     repeated: list[Record] | None = field(default_factory=list[Record])  # None after a new call
 
@@ -77,8 +79,8 @@ class _Messages(Parser):
         super().__init__(source)
         self._agent, self._list = agent, _List()
         self._open: dict[Transcript, None] = {}
-        self._known: dict[int, Transcript] = {}  # by the marks of their replies
-        self._latest: dict[Transcript, int] = {}  # the mark of each one's last reply
+        self._known = FIFOCache[int, Transcript](REMEMBERED)  # by the marks of their replies
+        self._latest = FIFOCache[Transcript, int](REMEMBERED)  # the mark of each one's last reply
         self._line, self._on_line = 0, 0
 
     def take(self, record: Record) -> bool:
@@ -127,7 +129,7 @@ class _Messages(Parser):
         this, call_id = self._list, str(calls[0][2])
         unique = len(call_id) >= _UNIQUE_ID
         mark = digest(this.name, call_id if unique else [this.mark, this.spoken, calls])
-        remember(this.marks_met, mark, this.marks_met.get(mark, 0) + 1)
+        this.marks_met[mark] = this.marks_met.get(mark, 0) + 1
         mark += this.marks_met[mark]
         if this.repeated is not None and mark in self._known:
             this.transcript, this.mark, this.spoken = self._known[mark], mark, None
@@ -148,8 +150,8 @@ class _Messages(Parser):
         for call in calls:
             transcript.call(*call)
         transcript.spend(tokens_of(message.get("usage")), message.get("cost"))
-        remember(self._known, mark, transcript)
-        remember(self._latest, transcript, mark)
+        self._known[mark] = transcript
+        self._latest[transcript] = mark
         this.mark, this.spoken, this.repeated = mark, None, None
 
     def _branch_off(self, repeated: list[Record], message: Record, calls: list[_Call]) -> None:

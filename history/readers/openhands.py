@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from .content import arguments, fields, objects, remember, status_of, text_of, tokens_of
+from cachetools import FIFOCache
+
+from .content import REMEMBERED, arguments, fields, objects, status_of, text_of, tokens_of
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
 
@@ -42,7 +44,7 @@ class _OpenHands(Parser):
         self._resolved: object = None
         self._response: object = None  # the id of the model's present reply
         self._spent = (0, 0.0)
-        self._call_ids: dict[object, object] = {}  # by the id of the action
+        self._call_ids = FIFOCache[object, object](REMEMBERED)  # by the id of the action
 
     def take(self, record: Record) -> bool:
         events = _events(record)
@@ -81,7 +83,7 @@ class _OpenHands(Parser):
             self._begins_reply(transcript, event, event.get("llm_response_id"))
             args = event.get("action") or arguments(fields(event.get("tool_call")).get("arguments"))
             transcript.call(event.get("tool_name"), _essential(args), event.get("tool_call_id"))
-            remember(self._call_ids, event.get("id"), event.get("tool_call_id"))
+            self._call_ids[event.get("id")] = event.get("tool_call_id")
         elif kind in _V1_RESULTS:
             call_id = event.get("tool_call_id") or self._call_ids.get(event.get("action_id"))
             answered = _take_v1_result(transcript, event, call_id)

@@ -1,8 +1,9 @@
 """Tool spans as events, each with the tokens of the model calls that led to it."""
 
-from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+from cachetools import FIFOCache
 
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Event, ToolCall
@@ -49,8 +50,8 @@ class SpanCalls:
     """
 
     def __init__(self) -> None:
-        self._model_calls = OrderedDict[str, dict[str, _ModelCall]]()  # by trace, then by span
-        self._delivered = OrderedDict[str, None]()
+        self._model_calls = FIFOCache[str, dict[str, _ModelCall]](_TRACES)  # by trace, then span
+        self._delivered = FIFOCache[str, None](_DELIVERED)
 
     def read(self, spans: Iterable[Span]) -> Batch:
         tool_spans: dict[str | int, Span] = {}
@@ -71,8 +72,6 @@ class SpanCalls:
     def delivered(self, calls: Iterable[Event]) -> None:
         """Leave these out of later batches."""
         self._delivered.update((call.id, None) for call in calls if call.id)
-        while len(self._delivered) > _DELIVERED:
-            self._delivered.popitem(last=False)
 
     def _call(self, span: Span) -> Event:
         causes = self._charge(span)
@@ -87,13 +86,11 @@ class SpanCalls:
         )
 
     def _note_model_call(self, span: Span) -> None:
-        calls = self._model_calls.setdefault(span.trace_id, {})
+        calls = self._model_calls.get(span.trace_id, {})
         calls.setdefault(
             span.span_id, _ModelCall(span.start, span.parent_id, *dialects.usage(span))
         )
-        self._model_calls.move_to_end(span.trace_id)
-        if len(self._model_calls) > _TRACES:
-            self._model_calls.popitem(last=False)
+        self._model_calls[span.trace_id] = calls  # also makes it the last to be evicted
 
     def _charge(self, tool_span: Span) -> list[_ModelCall]:
         """The model calls since the last tool call. One that wraps another repeats its tokens."""
