@@ -4,14 +4,15 @@
 # pyright: reportUnknownArgumentType=false
 
 import logging
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable
+
+from cachetools import FIFOCache
 
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import decode_decision
 from .active import Received
 from .connection import Connection
-from .kafka import KafkaUnavailable, Record, consumer, partitions_of, wait_for_kafka
+from .kafka import OUTAGE_ERRORS, Record, consumer, partitions_of, wait_for_kafka
 from .topics import ensure_topics
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ async def follow(
                             if received := reader.take(record):
                                 yield received
                         reader.positions[partition.partition] = await client.position(partition)
-        except (KafkaUnavailable, TimeoutError) as error:
+        except OUTAGE_ERRORS as error:
             on_wait(str(error))
 
 
@@ -64,7 +65,7 @@ class _Reader:
         self.ends: dict[int, int] = {}
         self.positions: dict[int, int] = {}
         self._on_live: Callable[[], None] | None = on_live
-        self._seen: OrderedDict[str, None] = OrderedDict()
+        self._seen = FIFOCache[str, None](REMEMBERED)
 
     def note_progress(self) -> None:
         if self._on_live and all(self.positions[p] >= end for p, end in self.ends.items()):
@@ -82,6 +83,4 @@ class _Reader:
         if decision.id in self._seen:
             return None
         self._seen[decision.id] = None
-        if len(self._seen) > REMEMBERED:
-            self._seen.popitem(last=False)
         return Received(decision, record.timestamp / 1000)

@@ -43,6 +43,9 @@ class KafkaUnavailable(LoopwardenError):
     """Kafka does not answer. Trying again later may help."""
 
 
+OUTAGE_ERRORS = (KafkaUnavailable, TimeoutError)  # what the clients below raise if Kafka goes away
+
+
 async def wait_for_kafka(
     connection: Connection,
     seconds: float | None = PATIENCE_SECONDS,

@@ -23,6 +23,7 @@ from ..schemas.wire import encode, event_from
 from .background import Background
 from .connection import Connection
 from .kafka import STALL_SECONDS, KafkaUnavailable, producer, wait_for_kafka
+from .retries import retry
 from .routing import partition_of
 from .scrub import Scrubber
 from .snapshot import snapshot
@@ -141,19 +142,21 @@ class Outbox:
         self._abandoned = True
 
     async def _run(self) -> None:
-        while not self._closed:
-            try:
-                await self._reach_kafka()
-                await self._create_topics()
-                async with producer(self._connection) as client:
-                    await self._empty_into(client)
-                return
-            except Exception as error:  # whatever it is, the agent must go on
-                self._note_trouble(str(error) or "no answer")
-                # Left alone, the old producer would send its batch again, out of turn.
-                for task in asyncio.all_tasks() - {asyncio.current_task()}:
-                    task.cancel()
-                await asyncio.sleep(1)
+        # Any error is retried: whatever it is, the agent must go on.
+        await retry(self._connect_and_send, on=Exception, pause=1, on_error=self._drop_connection)
+
+    async def _connect_and_send(self) -> None:
+        if not self._closed:
+            await self._reach_kafka()
+            await self._create_topics()
+            async with producer(self._connection) as client:
+                await self._empty_into(client)
+
+    def _drop_connection(self, error: Exception) -> None:
+        self._note_trouble(str(error) or "no answer")
+        # Left alone, the old producer would send its batch again, out of order.
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
 
     async def _reach_kafka(self) -> None:
         try:

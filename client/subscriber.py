@@ -19,6 +19,7 @@ from .connection import Connection
 from .control import follow
 from .emitter import connection_from
 from .filters import DecisionFilter
+from .retries import retry
 
 log = logging.getLogger(__name__)
 
@@ -192,16 +193,16 @@ class Subscriber:
         return callback
 
     async def _run(self) -> None:
-        while True:
-            try:
-                await self._listen()
-            except Exception as error:  # such as a refused login, which may yet be put right
-                self._complain(str(error))
-            with self._changed:
-                self._since = time.time() if self._ready.is_set() else self._since
-                self._ready.clear()
-                self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
-            await asyncio.sleep(_RETRY_SECONDS)
+        # Any error is retried: even a refused login may yet be put right.
+        await retry(self._listen, on=Exception, pause=_RETRY_SECONDS, on_error=self._start_over)
+
+    def _start_over(self, error: Exception) -> None:
+        """Forget what was learned, since the topic will be read again from its beginning."""
+        self._complain(str(error))
+        with self._changed:
+            self._since = time.time() if self._ready.is_set() else self._since
+            self._ready.clear()
+            self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
 
     async def _listen(self) -> None:
         decisions = follow(

@@ -11,7 +11,6 @@ import asyncio
 import html
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,9 +19,10 @@ from typing import Literal
 import aiohttp
 import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from cachetools import FIFOCache
 
 from ...client.connection import Connection
-from ...client.kafka import KafkaUnavailable, Record, consumer, partitions_of
+from ...client.kafka import OUTAGE_ERRORS, Record, consumer, partitions_of
 from ...schemas.decisions import RANK, Action, Decision
 from ...schemas.errors import InvalidDecision
 from ...schemas.text import printable
@@ -76,7 +76,7 @@ class Alerter:
     def __init__(self, connection: Connection, destination: Destination) -> None:
         self._connection, self._destination = connection, destination
         self._group = f"{connection.topics.fleet_group}.{destination.kind}"
-        self._seen: OrderedDict[str, None] = OrderedDict()
+        self._seen = FIFOCache[str, None](REMEMBERED)
         self._done: dict[TopicPartition, int] = {}
         self._committed_at = 0.0
 
@@ -90,7 +90,7 @@ class Alerter:
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as http:
             while True:
                 if active():
-                    with suppress(KafkaUnavailable, TimeoutError):
+                    with suppress(*OUTAGE_ERRORS):
                         async with consumer(self._connection, group_id=self._group) as control:
                             await self._take_place(control)
                             while active():
@@ -120,8 +120,6 @@ class Alerter:
         for partition, records in batches.items():
             self._done[partition] = max(self._done[partition], records[-1].offset + 1)
         self._seen.update(dict.fromkeys(decision.id for _, decision in fresh))
-        while len(self._seen) > REMEMBERED:
-            self._seen.popitem(last=False)
         if wanted or (fresh and time.monotonic() - self._committed_at > 5):
             self._committed_at = time.monotonic()
             await control.commit(self._done)

@@ -13,7 +13,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ...client.connection import Connection
-from ...client.kafka import KafkaUnavailable, Record, admin, consumer, partitions_of
+from ...client.kafka import OUTAGE_ERRORS, Record, admin, consumer, partitions_of
+from ...client.retries import retry
 from ..stats.dead_letters import DeadLetter
 from ..stats.reports import ReadPosition
 from .views import Json
@@ -35,11 +36,10 @@ class Health:
         self.kafka_away = False
 
     async def run(self) -> None:
-        while True:
-            with suppress(KafkaUnavailable, TimeoutError):
-                await self._watch()
-            self.kafka_away, self._waiting = True, {}
-            await asyncio.sleep(LOOK_SECONDS)
+        await retry(self._watch, on=OUTAGE_ERRORS, pause=LOOK_SECONDS, on_error=self._note_outage)
+
+    def _note_outage(self, _: Exception) -> None:
+        self.kafka_away, self._waiting = True, {}
 
     async def _watch(self) -> None:
         connection = self._connection
@@ -52,8 +52,8 @@ class Health:
                         lag = await self._lag(kafka, groups)
                         self.view = lag | await self._dead_letters(kafka, rejected)
                     self.kafka_away = False
-                except TimeoutError:
-                    self.kafka_away, self._waiting = True, {}
+                except TimeoutError as error:
+                    self._note_outage(error)
                 await asyncio.sleep(LOOK_SECONDS)
 
     async def _lag(self, kafka: AIOKafkaConsumer, groups: AIOKafkaAdminClient) -> Json:

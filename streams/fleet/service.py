@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...client.connection import Connection
 from ...client.topics import Layout, ensure_topics
-from ..faust_adapter import App, Settings, reach
+from ..faust_adapter import App, Settings, despite_outages, reach
 from ..web import serving
 from .alerts import Alerter, Destination
 from .app import create_app
@@ -40,7 +40,7 @@ async def run_fleet(
             await cleanup.enter_async_context(serving(dashboard.site(token), host, port))
             log.info("Serving the dashboard", extra={"url": f"http://{host}:{port}/"})
         await reach(connection)
-        partitions = await ensure_topics(connection, layout)
+        partitions = await despite_outages(connection, lambda: ensure_topics(connection, layout))
         alerters = [Alerter(connection, destination) for destination in destinations]
         for alerter in alerters:
             await alerter.enrol()

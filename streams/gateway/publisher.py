@@ -12,7 +12,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from ...client.connection import Connection
-from ...client.kafka import KafkaUnavailable, producer, wait_for_kafka
+from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, producer, wait_for_kafka
+from ...client.retries import retry
 from ...client.scrub import Scrubber
 from ...client.topics import Layout, ensure_topics
 from ...schemas.events import Event
@@ -38,15 +39,9 @@ class Publisher:
 
     async def run(self) -> None:
         """Connect, and connect again, for ever. Raises only what waiting cannot cure."""
-        while True:
-            await wait_for_kafka(self._connection, None, self._report)
-            try:
-                await ensure_topics(self._connection, self._layout)
-                async with producer(self._connection) as self._client:
-                    await self._watch(self._client)
-            except (KafkaUnavailable, TimeoutError) as error:
-                self._report(str(error))
-            await asyncio.sleep(0.2)
+        await retry(
+            self._connect, on=OUTAGE_ERRORS, pause=0.2, on_error=lambda e: self._report(str(e))
+        )
 
     def entry(self, event: Event) -> Entry:
         return event.session_id.encode(), encode(self._scrubber.event(event))
@@ -68,6 +63,13 @@ class Publisher:
             self._report(str(error))
             self._broken.set()
             raise KafkaUnavailable(f"Kafka did not take the events: {error}") from None
+
+    async def _connect(self) -> None:
+        await wait_for_kafka(self._connection, None, self._report)
+        await ensure_topics(self._connection, self._layout)
+        async with producer(self._connection) as self._client:
+            await self._watch(self._client)
+        raise KafkaUnavailable(self.trouble or "the producer has failed")
 
     async def _send(self, client: AIOKafkaProducer, entries: Sequence[Entry]) -> None:
         receipts: list[asyncio.Future[object]] = []

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ...client.connection import Connection
-from ...client.kafka import KafkaUnavailable, wait_for_kafka
+from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, wait_for_kafka
 from ...client.scrub import Scrubber
 from ...client.topics import Layout
 from ...schemas.policy import Policy
@@ -62,7 +62,7 @@ async def _follow(connection: Connection, publisher: Publisher, feed: DecisionFe
 
 async def _head_start(connection: Connection, feed: DecisionFeed) -> None:
     """If Kafka is there, learn the standing stops before the first hook can ask about them."""
-    with suppress(KafkaUnavailable, TimeoutError):
+    with suppress(*OUTAGE_ERRORS):
         async with asyncio.timeout(_HEAD_START):
             await wait_for_kafka(connection, 0)
             await feed.caught_up.wait()
