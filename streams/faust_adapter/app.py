@@ -46,6 +46,8 @@ class State(Protocol):
 
 
 class App(faust.App):
+    """Its parts see it as an `Owner`, which describes the attributes that they share."""
+
     memory: State
 
     def __init__(
@@ -55,9 +57,8 @@ class App(faust.App):
         self.outbox = Outbox()
         self.watchdog = Watchdog(self)
         self.input_topic = ""
-        self.progress: dict[int, Progress] = {}  # of the partitions that are ours
-        self.ready = False  # whether input is being handled
-        self.assigned = False
+        self.progress: dict[int, Progress] = {}
+        self.ready = self.assigned = False
         self.handled = asyncio.Event()
         self.steps = self.checkpoints = 0
         self.checkpoint_seconds = self.recovery_seconds = 0.0  # how long the last one took

@@ -6,7 +6,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
@@ -16,9 +16,7 @@ from mode.utils.futures import maybe_async
 
 from .batches import Batch, Progress, split
 from .outbox import Producer
-
-if TYPE_CHECKING:
-    from .app import App
+from .owner import Owner
 
 log = logging.getLogger("loopwarden.kafka")
 
@@ -49,7 +47,7 @@ class Client(driver.AIOKafkaConsumerThread):
         await self.consumer.on_partitions_revoked(revoked)  # pyright: ignore[reportAttributeAccessIssue]
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        cast("App", self.app).assigned = True
+        cast(Owner, self.app).assigned = True
         await self.consumer.on_partitions_assigned(assigned, generation_id)  # pyright: ignore[reportAttributeAccessIssue]
 
     def _create_worker_consumer(self, transport: Any) -> Any:
@@ -66,7 +64,7 @@ class Client(driver.AIOKafkaConsumerThread):
 class Consumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._owner = cast("App", self.app)
+        self._owner = cast(Owner, self.app)
         self.created = asyncio.Event()
         self._next: dict[TP, int] = {}  # where the next batch of each partition starts
 

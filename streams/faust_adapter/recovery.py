@@ -4,15 +4,13 @@
 # pyright: reportUnknownArgumentType=false, reportPrivateUsage=false
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 from faust.tables import manager, recovery
 
+from .owner import Owner
 from .table import RowTable
-
-if TYPE_CHECKING:
-    from .app import App
 
 
 class Recovery(recovery.Recovery):
@@ -41,14 +39,14 @@ class Recovery(recovery.Recovery):
             consumer.read_from(tp, offsets[tp] + 1)
 
     async def on_recovery_completed(self, generation_id: int = 0) -> None:
-        app = cast("App", self.app)
+        app = cast(Owner, self.app)
         if not app.is_current(generation_id):
             return  # Faust would resume the streams in the middle of the next rebalance
         self.flush_buffers()
         ends = self.active_highwaters
         if any(self._table(tp).persisted_offset(tp) < ends[tp] for tp in self.active_tps):
             raise self._start_again()  # Faust lost a batch while it cleared its queues
-        progress = await cast(Any, app.consumer).rewind()
+        progress = await app.consumer.rewind()
         await super().on_recovery_completed(generation_id)
         if app.is_current(generation_id):
             app.begin(progress)

@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from secrets import token_hex
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import faust
 import msgspec
@@ -26,10 +26,8 @@ from faust.types import TP, EventT
 
 from ...schemas.errors import LoopwardenError
 from .batches import Batch
+from .owner import Owner
 from .pacing import Pacer
-
-if TYPE_CHECKING:
-    from .app import App
 
 FORMAT = 1
 MAX_ROW_BYTES = 8 * 2**20
@@ -91,7 +89,7 @@ class RowTable(faust.Table[Any, Any]):
         super().__init__(*args, **kwargs)
         self._shards: defaultdict[int, _Shard] = defaultdict(_Shard)
         self._writer = ""
-        self._owner = cast("App", self.app)
+        self._owner = cast(Owner, self.app)
         self._owner.outbox.on_ack(self._changelog_topic_name(), self._on_written)
 
     def row(self, partition: int, name: str) -> Row | None:

@@ -3,15 +3,12 @@
 import asyncio
 import faulthandler
 import time
-from typing import TYPE_CHECKING, Any, cast
 
 from aiokafka.errors import KafkaError
 
 from ...schemas.errors import LoopwardenError
+from .owner import Owner
 from .service import reach
-
-if TYPE_CHECKING:
-    from .app import App
 
 _BEAT = 0.25
 _ANSWER_SECONDS = 5.0
@@ -21,7 +18,7 @@ _SETTLE_SECONDS = 15.0  # after an outage, for producers to deliver what they he
 class Watchdog:
     """Runs beside the app, since Faust's timers do not start until recovery has ended."""
 
-    def __init__(self, app: "App") -> None:
+    def __init__(self, app: Owner) -> None:
         self._app = app
         self._back_at = float("-inf")
         self._stalls: dict[str, tuple[int, float]] = {}
@@ -50,7 +47,7 @@ class Watchdog:
             faulthandler.cancel_dump_traceback_later()
 
     async def watch_progress(self) -> None:
-        await cast(Any, self._app.consumer).created.wait()
+        await self._app.consumer.created.wait()
         while True:
             before = time.monotonic()
             await asyncio.sleep(_BEAT)
@@ -62,7 +59,7 @@ class Watchdog:
 
     async def _probe(self) -> bool:
         app = self._app
-        consumer: Any = app.consumer
+        consumer = app.consumer
         progress, asked_at = app.progress, time.time()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):

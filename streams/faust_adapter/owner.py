@@ -1,0 +1,41 @@
+"""What the parts of the adapter may use of the app that owns them.
+
+The app imports its consumer, tables and watchdog, so they depend on this protocol and not on `App`.
+"""
+
+import asyncio
+from typing import Any, Protocol
+
+from ...client.connection import Connection
+from .batches import Progress
+from .outbox import Outbox
+from .settings import Settings
+
+
+class Owner(Protocol):
+    connection: Connection
+    settings: Settings
+    outbox: Outbox
+    input_topic: str
+    progress: dict[int, Progress]  # of the partitions that are ours
+    assigned: bool  # whether the group has given us partitions since the last rebalance began
+    ready: bool  # whether input is being handled
+    handled: asyncio.Event  # set after each batch
+    steps: int  # batches handled or recovered, by which the watchdog sees progress
+    checkpoints: int
+
+    @property
+    def consumer(self) -> Any: ...
+
+    @property
+    def consumer_generation_id(self) -> int: ...
+
+    async def checkpoint(self) -> bool: ...
+
+    def fail(self, error: BaseException) -> None: ...
+
+    def is_current(self, generation: int) -> bool: ...
+
+    def check_partitions(self) -> None: ...
+
+    def begin(self, progress: dict[int, Progress]) -> None: ...
