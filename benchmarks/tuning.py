@@ -15,8 +15,8 @@ from loopwarden.history.readers import Reading
 from loopwarden.history.tuning.archive import PastRun, archived
 from loopwarden.history.tuning.calibration import upper_bound
 from loopwarden.history.tuning.policy_file import policy_text
+from loopwarden.history.tuning.summary_text import percent
 from loopwarden.history.tuning.tuning import replayed, total, tune
-from loopwarden.history.tuning.wording import percent
 from loopwarden.schemas import Policy
 from tests.support.data import DATA
 

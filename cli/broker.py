@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .local import Steps, data_dir_option, keep, notice, until_signalled
+from .local import StartupProgress, check_forever, data_dir_option, notice, until_signalled
 from .options import PORT
 
 
@@ -16,10 +16,10 @@ def command(port: int, data_dir: Path) -> None:
 
     Kafka is downloaded the first time, and needs Java 17 or later.
     """
-    with until_signalled(), Steps() as steps:
+    with until_signalled(), StartupProgress() as progress:
         from ..streams.broker import LocalBroker
 
-        with LocalBroker(port, data_dir, on_progress=steps) as broker:
-            steps.done()
+        with LocalBroker(port, data_dir, on_progress=progress) as broker:
+            progress.done()
             notice(f"Kafka is ready at {broker.address}, with its data in {broker.data_dir}")
-            keep(broker.check)
+            check_forever(broker.check)

@@ -14,7 +14,7 @@ from ..client.connection import Connection
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Checkpoint
 from ..schemas.text import printable
-from .looping import if_given, print_record
+from .bounded_loops import explicit_connection, print_record
 from .options import json_option, kafka_options
 from .terminal import err, out
 
@@ -32,7 +32,7 @@ def command(source: str, as_json: bool, connection: Connection) -> None:
     --json gives each one's whole input and output.
     """
     is_folder = os.path.isdir(source) and (
-        Path(source, "loop.json").exists() or not if_given(connection)
+        Path(source, "loop.json").exists() or not explicit_connection(connection)
     )
     checkpoints = _of_folder(source) if is_folder else _of_session(source, connection)
     if as_json:

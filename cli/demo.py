@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .local import Steps, interrupt_on_signals, notice, until_signalled
+from .local import StartupProgress, interrupt_on_signals, notice, until_signalled
 from .options import json_option
 from .terminal import out
 
@@ -38,34 +38,38 @@ def command(duration: float | None, as_json: bool) -> None:
         raise click.BadParameter("expected a number of seconds", param_hint="'--duration'")
     # Settings meant for real agents, such as where alerts go, must not apply to simulated ones.
     env = {name: value for name, value in os.environ.items() if not name.startswith("LOOPWARDEN_")}
-    with until_signalled(), TemporaryDirectory(prefix="loopwarden-") as data, Steps() as steps:
+    with (
+        until_signalled(),
+        TemporaryDirectory(prefix="loopwarden-") as data,
+        StartupProgress() as progress,
+    ):
         from ..streams.stack import Stack
 
-        with Stack(Path(data), env=env, on_progress=steps, on_notice=notice) as stack:
-            steps.done()
+        with Stack(Path(data), env=env, on_progress=progress, on_notice=notice) as stack:
+            progress.done()
             notice(f"Dashboard {stack.dashboard_url}, Kafka {stack.connection.broker}")
-            summary = _perform(stack, duration, as_json)
+            summary = _run_on(stack, duration, as_json)
         notice(summary)
         notice("Next: `loopwarden replay FILE` on your own transcripts, or `loopwarden up`.")
 
 
-def _perform(stack: "Stack", duration: float | None, as_json: bool) -> str:
+def _run_on(stack: "Stack", duration: float | None, as_json: bool) -> str:
     from rich.live import Live
 
-    from ..streams.demo.board import Board
-    from ..streams.demo.cast import CAST
-    from ..streams.demo.show import show
+    from ..streams.demo.agents import AGENTS
+    from ..streams.demo.run import run_demo
+    from ..streams.demo.state import DemoState
     from .demo_screen import JsonLines, PlainLines, Screen, summary
-    from .running import run_until_signalled
+    from .signals import run_until_signalled
 
-    board = Board(CAST)
-    with ExitStack() as display:
+    state = DemoState(AGENTS)
+    with ExitStack() as cleanup:
         if out.file.isatty() and out.is_interactive and not as_json:
-            live = display.enter_context(Live(console=out, screen=True, auto_refresh=False))
-            audience, usual = Screen(board, live, stack.dashboard_url), math.inf
+            live = cleanup.enter_context(Live(console=out, screen=True, auto_refresh=False))
+            display, usual = Screen(state, live, stack.dashboard_url), math.inf
         else:
-            audience, usual = JsonLines() if as_json else PlainLines(board), UNATTENDED_SECONDS
+            display, usual = JsonLines() if as_json else PlainLines(state), UNATTENDED_SECONDS
         seconds = duration or usual
-        run_until_signalled(show(stack.connection, board, audience, seconds, stack.supervise))
+        run_until_signalled(run_demo(stack.connection, state, display, seconds, stack.supervise))
         interrupt_on_signals()  # the event loop took its handlers with it
-    return summary(board)
+    return summary(state)

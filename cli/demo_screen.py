@@ -12,7 +12,7 @@ from ..schemas.decisions import Decision
 from ..schemas.events import SessionEnd
 from ..schemas.text import printable
 from ..schemas.wire import encode
-from ..streams.demo.board import Board, Mark, Row
+from ..streams.demo.state import AgentRow, DemoState, Mark
 from .terminal import decision_line, out, print_decision, print_json_line
 
 MARKS: dict[Mark, tuple[str, str]] = {
@@ -25,7 +25,7 @@ _OTHER_COLUMNS = 67  # the width of all but the calls
 
 
 class JsonLines:
-    def decision(self, decision: Decision, is_news: bool) -> None:
+    def decision(self, decision: Decision, is_notable: bool) -> None:
         print_decision(decision, as_json=True)
 
     def session_end(self, event: SessionEnd) -> None:
@@ -38,19 +38,19 @@ class JsonLines:
 class PlainLines:
     """For a pipe or a log: what happens, in order."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, state: DemoState) -> None:
+        self._state = state
         self._seconds = 0.0
 
-    def decision(self, decision: Decision, is_news: bool) -> None:
-        if is_news:
+    def decision(self, decision: Decision, is_notable: bool) -> None:
+        if is_notable:
             self._print(decision_line(decision))
 
     def session_end(self, event: SessionEnd) -> None:
-        row = self._board.row_of(event.session_id)
-        if row and (event.outcome == "stopped" or not row.is_crowd):
+        row = self._state.row_of(event.session_id)
+        if row and (event.outcome == "stopped" or not row.is_group):
             label = "KILLED" if event.outcome == "stopped" else "FINISHED"
-            self._print(Text(f"{label:<9}{printable(event.session_id)}  ({row.role.does})"))
+            self._print(Text(f"{label:<9}{printable(event.session_id)}  ({row.agent.does})"))
 
     def frame(self, seconds: float) -> None:
         self._seconds = seconds
@@ -62,66 +62,66 @@ class PlainLines:
 class Screen:
     """For a terminal: a row for each agent, and the latest decisions below."""
 
-    def __init__(self, board: Board, live: Live, dashboard_url: str) -> None:
-        self._board, self._live, self._dashboard_url = board, live, dashboard_url
+    def __init__(self, state: DemoState, live: Live, dashboard_url: str) -> None:
+        self._state, self._live, self._dashboard_url = state, live, dashboard_url
 
-    def decision(self, decision: Decision, is_news: bool) -> None:
+    def decision(self, decision: Decision, is_notable: bool) -> None:
         pass
 
     def session_end(self, event: SessionEnd) -> None:
         pass
 
     def frame(self, seconds: float) -> None:
-        board = self._board
+        state = self._state
         width, height = out.size
-        room = max(height - len(board.rows) - 6, 1)
+        room = max(height - len(state.rows) - 6, 1)
         parts: Sequence[RenderableType] = (
             _line(self._title(seconds)),
             _line(Text.assemble("Dashboard ", (self._dashboard_url, "cyan"), "   Ctrl-C quits")),
             Rule(Text("Healthy: they repeat, but get somewhere"), align="left", style="dim"),
-            _table(board, width, stuck=False),
+            _table(state, width, stuck=False),
             Rule(Text("Stuck: they would go on for ever"), align="left", style="dim"),
-            _table(board, width, stuck=True),
+            _table(state, width, stuck=True),
             Rule(Text("Decisions on the control topic"), align="left", style="dim"),
-            *(_line(decision_line(decision)) for decision in list(board.feed)[-room:]),
-            *[Text()] * (room - len(board.feed)),
+            *(_line(decision_line(decision)) for decision in list(state.feed)[-room:]),
+            *[Text()] * (room - len(state.feed)),
             _line(_legend()),
         )
         self._live.update(Group(*parts), refresh=True)
 
     def _title(self, seconds: float) -> Text:
-        board = self._board
+        state = self._state
         return Text.assemble(
             ("Loopwarden demo", "bold"),
-            f"   {_clock(seconds)}   {board.calls:,} calls   ",
-            (f"{board.ended('success'):,} finished   ", "green"),
-            (f"{board.ended('stopped'):,} killed", "red"),
+            f"   {_clock(seconds)}   {state.calls:,} calls   ",
+            (f"{state.ended('success'):,} finished   ", "green"),
+            (f"{state.ended('stopped'):,} killed", "red"),
         )
 
 
-def summary(board: Board) -> str:
+def summary(state: DemoState) -> str:
     return (
-        f"{board.calls:,} calls. Stuck sessions killed: {board.ended('stopped', stuck=True):,}. "
-        f"Healthy ones killed: {board.ended('stopped', stuck=False):,}; "
-        f"finished: {board.ended('success'):,}."
+        f"{state.calls:,} calls. Stuck sessions killed: {state.ended('stopped', stuck=True):,}. "
+        f"Healthy ones killed: {state.ended('stopped', stuck=False):,}; "
+        f"finished: {state.ended('success'):,}."
     )
 
 
-def _table(board: Board, width: int, stuck: bool) -> Table:
+def _table(state: DemoState, width: int, stuck: bool) -> Table:
     calls = min(max(width - _OTHER_COLUMNS, 4), 40)
     table = Table.grid(padding=(0, 1))
     for size, style in ((12, "bold"), (26, ""), (calls, ""), (26, "")):
         table.add_column(width=size, style=style, no_wrap=True)
-    for row in board.rows.values():
-        if row.role.stuck == stuck:
-            name = f"{row.role.agent} ×{row.role.copies}" if row.is_crowd else row.session_id
+    for row in state.rows.values():
+        if row.agent.stuck == stuck:
+            name = f"{row.agent.name} ×{row.agent.copies}" if row.is_group else row.session_id
             marks = Text.assemble(*(MARKS[mark] for mark in list(row.marks)[-calls:]))
-            state = _crowd_state(board, row) if row.is_crowd else _state(row)
-            table.add_row(printable(name or row.role.agent), row.role.does, marks, state)
+            status = _group_status(state, row) if row.is_group else _status(row)
+            table.add_row(printable(name or row.agent.name), row.agent.does, marks, status)
     return table
 
 
-def _state(row: Row) -> Text:
+def _status(row: AgentRow) -> Text:
     decision = row.decision
     if row.outcome == "success":
         return Text("finished", "bold green")
@@ -135,13 +135,13 @@ def _state(row: Row) -> Text:
     return Text("recovered", "green")
 
 
-def _crowd_state(board: Board, row: Row) -> Text:
-    if board.outage and board.outage.action == "escalate":
+def _group_status(state: DemoState, row: AgentRow) -> Text:
+    if state.outage and state.outage.action == "escalate":
         killed = row.outcomes["stopped"]
         return Text(f"outage: 1 alert, {killed} killed", "bold magenta")
     if row.failing:
         return Text(f"{len(row.failing)} failing", "yellow")
-    return Text("recovered", "green") if board.outage else Text("working", "dim")
+    return Text("recovered", "green") if state.outage else Text("working", "dim")
 
 
 def _legend() -> Text:

@@ -37,7 +37,7 @@ def command(files: tuple[str, ...], labels: str | None, share: float, as_json: b
     from ..history.tuning.archive import archived
     from ..history.tuning.estimation import estimates, good_loop, good_run
 
-    names = [name for given in files for name in _opened_up(given)]
+    names = [name for given in files for name in _state_folders_in(given)]
     folders = [name for name in names if Path(name, "loop.json").is_file()]
     loops = [loop for name in folders if (loop := good_loop(StateFolder(name)))]
     others = [name for name in names if name not in folders]
@@ -50,7 +50,7 @@ def command(files: tuple[str, ...], labels: str | None, share: float, as_json: b
             _show(estimates([*loops, *filter(None, map(good_run, runs))], share), share, as_json)
 
 
-def _opened_up(name: str) -> list[str]:
+def _state_folders_in(name: str) -> list[str]:
     """What is in a folder of state folders; anything else stays as it is."""
     holds_loops = any(Path(name).glob("*/loop.json"))
     return sorted(map(str, Path(name).iterdir())) if holds_loops else [name]

@@ -8,7 +8,7 @@ from yarl import URL
 from ..client.connection import Connection
 from ..schemas.decisions import Action
 from .options import PORT, env_option
-from .service import service_options
+from .service_options import service_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout

@@ -7,7 +7,7 @@ import click
 from ..client.connection import Connection
 from ..schemas.policy import Policy
 from .options import PORT, PolicyType, env_option
-from .service import service_options
+from .service_options import service_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout
@@ -58,10 +58,10 @@ def command(
     GET  /healthz        200 while Kafka is there
     """
     from ..client.scrub import Scrubber
-    from ..streams.gateway.service import Settings, run_gateway
-    from .running import run_until_signalled
+    from ..streams.gateway.service import GatewaySettings, run_gateway
+    from .signals import run_until_signalled
 
-    settings = Settings(
+    settings = GatewaySettings(
         host=host,
         port=port,
         token=token,

@@ -42,13 +42,13 @@ def interrupt_on_signals() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
-def keep(checking: Callable[[], None]) -> NoReturn:
+def check_forever(check: Callable[[], None]) -> NoReturn:
     while True:
-        checking()
+        check()
         time.sleep(0.5)
 
 
-class Steps:
+class StartupProgress:
     """Progress on standard error: a spinner on a terminal, and plain lines elsewhere."""
 
     def __init__(self) -> None:

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from .orders import give_order, order_options
+from .operator_commands import operator_options, send_command
 
 
 @click.command("pardon")
-@order_options
+@operator_options
 def command(**options: Any) -> None:
     """Lift a session's stop, and allow what it was repeating."""
-    give_order("pardon", "continue", "the session was neither warned nor stopped", **options)
+    send_command("pardon", "continue", "the session was neither warned nor stopped", **options)

@@ -6,7 +6,7 @@ import click
 
 from ..client.connection import Connection
 from ..schemas.bounds import Bounds
-from .looping import EXIT_CODES, bounds_options, drive
+from .bounded_loops import EXIT_CODES, bounds_options, run_stage
 from .options import json_option, kafka_options
 
 
@@ -21,4 +21,4 @@ def command(state_dir: Path, bounds: Bounds, as_json: bool, connection: Connecti
     Bounds are a further allowance, counted from now. Without any, a loop that a bound stopped is
     granted that bound once more, and one that was interrupted has what it had left.
     """
-    drive(state_dir, connection, as_json, lambda loop: loop.resume_async(bounds=bounds))
+    run_stage(state_dir, connection, as_json, lambda loop: loop.resume_async(bounds=bounds))

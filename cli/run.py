@@ -9,7 +9,7 @@ import orjson
 
 from ..client.connection import Connection
 from ..schemas.bounds import Bounds
-from .looping import EXIT_CODES, bounds_options, drive
+from .bounded_loops import EXIT_CODES, bounds_options, run_stage
 from .options import json_option, kafka_options
 
 
@@ -102,7 +102,7 @@ def command(
     until = Until(
         schema=until_schema, metrics=until_metric, files=until_file, commands=until_command
     )
-    drive(
+    run_stage(
         state_dir,
         connection,
         as_json,

@@ -6,10 +6,10 @@ import click
 
 from ..client.connection import Connection
 from ..schemas.errors import LoopwardenError
-from .layout import layout_options
 from .options import kafka_options
 from .reading import files_argument, reading, with_progress
 from .terminal import err
+from .topic_options import topic_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command("send")
 @files_argument
 @kafka_options
-@layout_options
+@topic_options
 def command(files: tuple[str, ...], connection: Connection, layout: "Layout") -> None:
     """Publish events or transcripts to Kafka.
 

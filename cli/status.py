@@ -13,7 +13,7 @@ from .options import json_option, kafka_options
 from .terminal import out, print_json_line
 
 if TYPE_CHECKING:
-    from ..streams.status import Source, Status
+    from ..streams.status import AgentCalls, Status
 
 _MOST_SOURCES = 30
 
@@ -59,7 +59,7 @@ def _summary(status: "Status") -> Table:
     return table
 
 
-def _sources(sources: "list[Source]") -> Table:
+def _sources(sources: "list[AgentCalls]") -> Table:
     table = Table("Agent", box=None, pad_edge=False)
     for title in ("Calls", "No arguments", "No session id", "Last call"):
         table.add_column(title, justify="right", no_wrap=True)

@@ -98,18 +98,18 @@ def _write(path: Path, text: str) -> None:
 
 
 def _show(tuning: "Tuning", as_json: bool) -> None:
-    from ..history.tuning import wording
+    from ..history.tuning import summary_text
 
     if as_json:
         print_json_line(orjson.dumps(_figures(tuning)))
     else:
-        name, *numbers = wording.HEADINGS
+        name, *numbers = summary_text.HEADINGS
         columns = (Column(title, justify="right") for title in numbers)
         table = Table(Column(name, overflow="fold"), *columns, box=None, pad_edge=False)
         for group in tuning.groups:
-            table.add_row(*wording.row_of(group))
+            table.add_row(*summary_text.row_of(group))
         out.print(table, "")
-    for line in wording.summary(tuning):
+    for line in summary_text.summary(tuning):
         (err if as_json else out).print(line, soft_wrap=True)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..client.connection import Connection
-from .local import Steps, data_dir_option, keep, notice, until_signalled
+from .local import StartupProgress, check_forever, data_dir_option, notice, until_signalled
 from .options import PORT, PolicyType, env_option, reloaded_policy_option
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def command(data_dir: Path, policy: str, prefix: str, **ports: int | None) -> No
     loopback. Events, sessions and decisions are kept between runs.
     """
     PolicyType().convert(policy, None, None)  # a mistake should not have to wait for Kafka
-    with until_signalled(), Steps() as steps:
+    with until_signalled(), StartupProgress() as progress:
         from ..streams.stack import Ports, Stack
 
         with Stack(
@@ -35,12 +35,12 @@ def command(data_dir: Path, policy: str, prefix: str, **ports: int | None) -> No
             ports=Ports(**ports),
             prefix=prefix,
             policy=policy,
-            on_progress=steps,
+            on_progress=progress,
             on_notice=notice,
         ) as stack:
-            steps.done()
+            progress.done()
             notice(_directions(stack))
-            keep(stack.supervise)
+            check_forever(stack.supervise)
 
 
 def _directions(stack: "Stack") -> str:

@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Follow the decisions as they are made, each once."""
     from ..client.filters import DecisionFilter
-    from .running import run_until_signalled
+    from .signals import run_until_signalled
 
     wanted = DecisionFilter(agents or None, sessions or None)
     run_until_signalled(_watch(connection, from_beginning, shadow, wanted, as_json))

@@ -7,7 +7,7 @@ import click
 from ..client.connection import Connection
 from ..schemas.errors import InvalidPolicy
 from .options import PORT, env_option, reloaded_policy_option
-from .service import service_options
+from .service_options import service_options
 
 if TYPE_CHECKING:
     from ..client.topics import Layout

@@ -28,7 +28,7 @@ _WAITING_BYTES = 8 * 2**20
 _LINGER_SECONDS = 0.01
 
 
-class _Record(NamedTuple):
+class _Outgoing(NamedTuple):
     key: bytes
     value: bytes
     everywhere: bool
@@ -40,7 +40,7 @@ class BulkSender:
     def __init__(self, connection: Connection, layout: Layout | None = None) -> None:
         self.sent = 0  # acknowledged by Kafka
         self._connection, self._layout = connection, layout
-        self._waiting: deque[_Record] = deque()
+        self._waiting: deque[_Outgoing] = deque()
         self._bytes_in = self._bytes_out = 0
         self._ended = threading.Event()
 
@@ -62,7 +62,7 @@ class BulkSender:
         if sending.done():
             sending.result()
         value = _encoded(event)
-        self._waiting.append(_Record(event.session_id.encode(), value, type(event) is Hold))
+        self._waiting.append(_Outgoing(event.session_id.encode(), value, type(event) is Hold))
         self._bytes_in += len(value)
 
     async def _run(self, partitions: int) -> None:
@@ -75,7 +75,7 @@ class BulkSender:
                 await asyncio.sleep(_LINGER_SECONDS)
 
     async def _send_batch(
-        self, client: AIOKafkaProducer, batch: list[_Record], partitions: int
+        self, client: AIOKafkaProducer, batch: list[_Outgoing], partitions: int
     ) -> None:
         topic, clock = self._connection.topics.events, asyncio.get_running_loop().time
         acks: list[asyncio.Future[object]] = []

@@ -22,14 +22,14 @@ from ..schemas.bounds import Bounds, Contract
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Event, Labels
 from .connection import Connection
-from .outbox import Outbox, Stats
+from .outbox import EmitterOutbox, Stats
 from .scrub import Scrubber
 from .snapshot import snapshot
 
 Fields = Mapping[str, Any]
 
 _emitters: "weakref.WeakSet[BaseEmitter]" = weakref.WeakSet()
-_inherited: list[Outbox] = []
+_inherited: list[EmitterOutbox] = []
 
 
 def connection_from(
@@ -117,7 +117,7 @@ class BaseEmitter:
         self._outbox.close(timeout if patient else self._exit_timeout, wait_if_away=patient)
 
     def _begin(self) -> None:
-        self._outbox = Outbox(*self._settings)
+        self._outbox = EmitterOutbox(*self._settings)
         self._origin, self._numbers = uuid.uuid4().hex[:16], itertools.count()
         self._flushes_at_exit = False
         weakref.finalize(self, self._outbox.abandon).atexit = False
@@ -222,7 +222,7 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _close_if_alive(outbox: "weakref.ref[Outbox]", timeout: float) -> None:
+def _close_if_alive(outbox: "weakref.ref[EmitterOutbox]", timeout: float) -> None:
     if alive := outbox():
         alive.close(timeout, wait_if_away=False)
 

@@ -53,7 +53,7 @@ async def wait_for_kafka(
 ) -> None:
     """Return once Kafka answers. Raise after `seconds`, or at once if it refuses us."""
     started = time.monotonic()
-    while cause := await _why_not(connection):
+    while cause := await _connection_problem(connection):
         if seconds is not None and time.monotonic() - started >= seconds:
             raise KafkaUnavailable(
                 f"cannot reach Kafka at {connection.broker}: {cause}. "
@@ -63,7 +63,7 @@ async def wait_for_kafka(
         await asyncio.sleep(0.5)
 
 
-async def _why_not(connection: Connection) -> str | None:
+async def _connection_problem(connection: Connection) -> str | None:
     """Connect by hand, since aiokafka's clients report every failure as 'unable to bootstrap'."""
     options = connection.client_options()
     cause = None
@@ -173,16 +173,16 @@ async def read_range(
         client.pause(*client.assignment() - left)
         for partition in left:
             client.seek(partition, starts[partition])
-        heard = time.monotonic()
+        last_record_at = time.monotonic()
         while left:
             for partition, batch in (await client.getmany(timeout_ms=200)).items():
                 if batch := [record for record in batch if record.offset < ends[partition]]:
                     yield batch
-                heard = time.monotonic()
+                last_record_at = time.monotonic()
             done = {p for p in left if await client.position(p) >= ends[p]}
             client.pause(*done)
             left -= done
-            if left and time.monotonic() - heard > STALL_SECONDS:
+            if left and time.monotonic() - last_record_at > STALL_SECONDS:
                 raise KafkaUnavailable(f"Kafka at {connection.broker} stopped sending {topic}")
 
 

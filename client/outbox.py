@@ -35,7 +35,7 @@ _BATCH_EVENTS, _BATCH_BYTES = 1000, 2**20
 _TRIES = 3  # of an event that a Kafka which answers does not take
 # The thread looks for events, because waking it would cost the agent more than all the rest.
 _LINGER_SECONDS, _IDLE_LINGER_SECONDS, _IDLE_AFTER_SECONDS = 0.01, 0.1, 60.0
-_QUIET_SECONDS = 60.0  # between two complaints of one kind
+_WARN_EVERY_SECONDS = 60.0  # between two complaints of one kind
 
 
 class Stats(NamedTuple):
@@ -58,13 +58,13 @@ class _Waiting(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Record:
+class _Encoded:
     key: bytes
     value: bytes
     tries: int = 0
 
 
-class Outbox:
+class EmitterOutbox:
     """When it is full the oldest events go, since the newest say what an agent is doing now."""
 
     def __init__(
@@ -75,10 +75,10 @@ class Outbox:
         self._lock = threading.RLock()  # a signal handler may emit
         self._waiting: deque[_Waiting] = deque()
         self._bytes = 0
-        self._batch: list[_Record] = []
+        self._batch: list[_Encoded] = []
         self._accepted = self._sent = self._dropped = self._invalid = 0
         self._taken = self._settled = 0  # how many have left the buffer; how many are done with
-        self._complained: dict[str, float] = {}
+        self._warned_at: dict[str, float] = {}
         self._background: Background | None = None
         self._away = self._abandoned = self._closed = False
 
@@ -184,14 +184,14 @@ class Outbox:
                 busy_at = time.monotonic()
             if self._dropped > dropped:
                 dropped = self._dropped
-                self._complain("dropped", f"{dropped} events have been dropped")
+                self._warn("dropped", f"{dropped} events have been dropped")
             if not self._waiting:
                 idle = time.monotonic() - busy_at > _IDLE_AFTER_SECONDS
                 await asyncio.sleep(_IDLE_LINGER_SECONDS if idle else _LINGER_SECONDS)
 
-    def _next_batch(self) -> list[_Record]:
+    def _next_batch(self) -> list[_Encoded]:
         """No more of a session than a worker would know again, if the batch is sent twice."""
-        batch, size, of_session = list[_Record](), 0, Counter[bytes]()
+        batch, size, of_session = list[_Encoded](), 0, Counter[bytes]()
         while len(batch) < _BATCH_EVENTS and size < _BATCH_BYTES:
             with self._lock:
                 if not self._waiting:
@@ -199,7 +199,7 @@ class Outbox:
                 waiting = self._pop()
             try:
                 event = self._scrubber.event(waiting.event())
-                record = _Record(event.session_id.encode(), encode(event))
+                record = _Encoded(event.session_id.encode(), encode(event))
             except Exception as error:
                 self._note_invalid(error)
                 continue
@@ -225,7 +225,7 @@ class Outbox:
             taken = [ack.done() and not ack.cancelled() and not ack.exception() for ack in acks]
             self._settle([r for i, r in enumerate(batch) if i >= len(taken) or not taken[i]])
 
-    def _settle(self, failed: list[_Record]) -> None:
+    def _settle(self, failed: list[_Encoded]) -> None:
         again = [record for record in failed if record.tries < _TRIES]
         with self._lock:
             if not self._closed:
@@ -243,19 +243,17 @@ class Outbox:
     def _note_invalid(self, error: Exception) -> None:
         with self._lock:
             self._invalid += 1
-        self._complain("invalid", f"an event was not sent: {error}")
+        self._warn("invalid", f"an event was not sent: {error}")
 
     def _note_away(self, cause: str) -> None:
         self._away = True
         self._note_trouble(cause)
 
     def _note_trouble(self, cause: str) -> None:
-        self._complain(
-            "away", f"events are waiting for Kafka at {self._connection.broker}: {cause}"
-        )
+        self._warn("away", f"events are waiting for Kafka at {self._connection.broker}: {cause}")
 
-    def _complain(self, kind: str, message: str) -> None:
+    def _warn(self, kind: str, message: str) -> None:
         now = time.monotonic()
-        if now - self._complained.get(kind, -_QUIET_SECONDS) >= _QUIET_SECONDS:
-            self._complained[kind] = now
+        if now - self._warned_at.get(kind, -_WARN_EVERY_SECONDS) >= _WARN_EVERY_SECONDS:
+            self._warned_at[kind] = now
             log.warning("Loopwarden: %s", printable(message, 500))

@@ -32,7 +32,7 @@ _MAX_SESSIONS = 100_000
 
 
 @dataclass(eq=False)
-class _Watch:
+class _KillWatch:
     callback: Callback
     since: float | None
 
@@ -80,13 +80,13 @@ class Subscriber:
         }
         self._callbacks = {kind: [call] if call else [] for kind, call in given.items()}
         self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
-        self._watches: defaultdict[str, list[_Watch]] = defaultdict(list)
+        self._watches: defaultdict[str, list[_KillWatch]] = defaultdict(list)
         self._changed = threading.Condition()
         self._ready = threading.Event()
         self._background: Background | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # where callbacks run
         self._tasks: set[asyncio.Task[None]] = set()
-        self._complained = False
+        self._warned = False
 
     def on_warn(self, callback: C) -> C:
         return self._on("warn", callback)
@@ -148,7 +148,7 @@ class Subscriber:
 
         Returns a function that calls the watch off.
         """
-        watch = _Watch(callback, time.time() if since is None else since)
+        watch = _KillWatch(callback, time.time() if since is None else since)
         with self._changed:
             standing = self.standing(session_id, watch.since)
             if not (standing and standing.is_kill):
@@ -198,7 +198,7 @@ class Subscriber:
 
     def _start_over(self, error: Exception) -> None:
         """Forget what was learned, since the topic will be read again from its beginning."""
-        self._complain(str(error))
+        self._warn_once(str(error))
         with self._changed:
             self._since = time.time() if self._ready.is_set() else self._since
             self._ready.clear()
@@ -210,20 +210,20 @@ class Subscriber:
             from_beginning=True,
             shadow=self._shadow,
             on_live=self._catch_up,
-            on_wait=self._complain,
+            on_wait=self._warn_once,
         )
         async with aclosing(decisions):
             async for received in decisions:
-                self._hear(received)
+                self._receive(received)
 
-    def _hear(self, received: Received) -> None:
-        self._complained = False
+    def _receive(self, received: Received) -> None:
+        self._warned = False
         if self._wanted(received.decision):
             with self._changed:
                 self._active.add(received)
                 self._changed.notify_all()
             if self._ready.is_set():
-                self._pass_on(received)
+                self._run_callbacks(received)
                 self._tell_watchers(received)
 
     def _catch_up(self) -> None:
@@ -234,10 +234,10 @@ class Subscriber:
             self._changed.notify_all()
         for received in chain.from_iterable(halts):
             if received.caused_since(self._since):
-                self._pass_on(received)
+                self._run_callbacks(received)
             self._tell_watchers(received)
 
-    def _pass_on(self, received: Received) -> None:
+    def _run_callbacks(self, received: Received) -> None:
         decision = received.decision
         self._call([*self._callbacks["any"], *self._callbacks[_kind_of(decision)]], decision)
 
@@ -251,7 +251,7 @@ class Subscriber:
                 self._unwatch(session_id, due)
             self._call([watch.callback for watch in due], received.decision)
 
-    def _unwatch(self, session_id: str, watches: list[_Watch]) -> None:
+    def _unwatch(self, session_id: str, watches: list[_KillWatch]) -> None:
         with self._changed:
             if left := [w for w in self._watches.pop(session_id, ()) if w not in watches]:
                 self._watches[session_id] = left
@@ -271,9 +271,9 @@ class Subscriber:
         except Exception:
             log.exception("Loopwarden: a callback failed on decision %s", decision.id)
 
-    def _complain(self, cause: str) -> None:
-        if not self._complained:
-            self._complained = True
+    def _warn_once(self, cause: str) -> None:
+        if not self._warned:
+            self._warned = True
             log.warning("Loopwarden: waiting for Kafka at %s: %s", self.connection.broker, cause)
 
 

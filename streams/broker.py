@@ -14,7 +14,7 @@ from typing import Self
 from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
 from .children import Child
-from .jars import KAFKA_VERSION, Progress, find_java, kafka_jars
+from .jars import KAFKA_VERSION, OnMessage, find_java, kafka_jars
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
@@ -62,7 +62,7 @@ class LocalBroker:
         data_dir: Path | str,
         settings: Mapping[str, object] = MappingProxyType({}),
         format_args: Sequence[str] = (),
-        on_progress: Progress = lambda message: None,
+        on_progress: OnMessage = lambda message: None,
     ) -> None:
         self.port = port
         self.data_dir = Path(data_dir).absolute()
@@ -117,7 +117,7 @@ class LocalBroker:
     def check(self) -> None:
         """Raise, with the end of its log, if Kafka has ended by itself."""
         if self._kafka and not self._kafka.running:
-            raise LoopwardenError(f"Kafka ended unexpectedly{self._kafka.last_words()}")
+            raise LoopwardenError(f"Kafka ended unexpectedly{self._kafka.log_tail()}")
 
     def _claim_data_dir(self) -> None:
         try:
@@ -159,7 +159,7 @@ class LocalBroker:
             *(f"--cluster-id={cluster}", f"--config={_CONFIG}", *self._format_args),
         )
         if tool.wait() != 0:
-            raise LoopwardenError(f"Kafka cannot format {self.data_dir}{tool.last_words()}")
+            raise LoopwardenError(f"Kafka cannot format {self.data_dir}{tool.log_tail()}")
 
     def _run(self, *command: str) -> Child:
         self._kafka = Child(command, self.data_dir / "kafka.log", cwd=self.data_dir)

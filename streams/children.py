@@ -63,12 +63,12 @@ class Child:
             self._asked = True
             self._process.terminate()
 
-    def stop(self, patience: float = 20) -> None:
-        """Ask it to stop, and kill it if it has not within `patience` seconds."""
+    def stop(self, timeout: float = 20) -> None:
+        """Ask it to stop, and kill it if it has not within `timeout` seconds."""
         try:
             self.ask_to_stop()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(patience)
+                self._process.wait(timeout)
         finally:
             self.kill()
 
@@ -80,7 +80,7 @@ class Child:
             self._watchdog.communicate()
         self._process.wait()
 
-    def last_words(self, lines: int = 8) -> str:
+    def log_tail(self, lines: int = 8) -> str:
         """The end of its log, without Java's stack frames, for an error message."""
         text = self.log.read_text(errors="replace").splitlines()
         said = [line for line in text if line.strip() and not line.startswith("\t")]

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
 
-Progress = Callable[[str], None]
+OnMessage = Callable[[str], None]
 
 KAFKA_VERSION = "4.3.2"
 # "!" stops jgo from using each POM as a BOM, by which log4j would force kafka-clients down to 3.9.
@@ -42,7 +42,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LOOPWARDEN_CACHE_DIR") or user_cache_path("loopwarden")).absolute()
 
 
-def kafka_jars(on_progress: Progress) -> Path:
+def kafka_jars(on_progress: OnMessage) -> Path:
     """The folder of Kafka's jars. It is whole or absent, whoever is interrupted or runs at once."""
     cache = cache_folder()
     jars = cache / f"kafka-{KAFKA_VERSION}"
@@ -58,13 +58,13 @@ def kafka_jars(on_progress: Progress) -> Path:
     return jars
 
 
-def _download(jars: Path, on_progress: Progress) -> None:
+def _download(jars: Path, on_progress: OnMessage) -> None:
     # jgo writes straight to a file's final name and trusts it ever after, so it works in a
     # folder that is never used twice.
     partial = jars.with_name("partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
-        resolver = PythonResolver(progress_callback=_Meter(on_progress).file)
+        resolver = PythonResolver(progress_callback=_DownloadProgress(on_progress).file)
         maven = MavenContext(resolver, repo_cache=partial / "maven", timeout=60)
         found = EnvironmentBuilder(maven, partial / "jgo").from_endpoint("+".join(_ARTIFACTS))
         whole = partial / "jars"
@@ -76,10 +76,10 @@ def _download(jars: Path, on_progress: Progress) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-class _Meter:
+class _DownloadProgress:
     """Adds up the bytes of all files, and reports every few megabytes."""
 
-    def __init__(self, on_progress: Progress) -> None:
+    def __init__(self, on_progress: OnMessage) -> None:
         self._on_progress = on_progress
         self._bytes = 0
 

@@ -15,7 +15,7 @@ from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
 from .broker import HOST, START_SECONDS, LocalBroker, free_port, require_free
 from .children import Child
-from .jars import Progress, cache_folder
+from .jars import OnMessage, cache_folder
 
 USUAL_PORTS = {"Kafka": 9092, "the gateway": 4318, "the dashboard": 8321}
 RESTARTS_A_MINUTE = 3
@@ -53,8 +53,8 @@ class Stack:
         prefix: str = Connection.prefix,
         policy: str = "default",
         env: Mapping[str, str] = os.environ,
-        on_progress: Progress = lambda message: None,
-        on_notice: Progress = lambda message: None,
+        on_progress: OnMessage = lambda message: None,
+        on_notice: OnMessage = lambda message: None,
     ) -> None:
         self.data_dir = data_dir.absolute()
         self.connection = Connection(prefix=prefix)
@@ -183,4 +183,4 @@ class Service:
         self.child = Child(self._command, self.child.log, env=self._env)
 
     def failure(self, what: str) -> LoopwardenError:
-        return LoopwardenError(f"`loopwarden {self.name}` {what}{self.child.last_words()}")
+        return LoopwardenError(f"`loopwarden {self.name}` {what}{self.child.log_tail()}")

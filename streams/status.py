@@ -34,7 +34,7 @@ class Lag(Struct, frozen=True):
     lag: int
 
 
-class Source(Struct):
+class AgentCalls(Struct):
     """The recent calls of one agent."""
 
     source: str
@@ -52,7 +52,7 @@ class Status(Struct, frozen=True, kw_only=True):
     partitions: list[Lag]
     dead_letters: int  # that Kafka still keeps
     dead_letter_reasons: dict[str, int]  # of the last ones, the commonest first
-    sources: list[Source]
+    sources: list[AgentCalls]
 
 
 class _Letter(Struct):
@@ -112,8 +112,8 @@ async def _dead_letters(connection: Connection) -> tuple[int, Counter[str]]:
     return sum(ends[p] - starts[p] for p in partitions), reasons
 
 
-async def _sources(connection: Connection, last: int) -> list[Source]:
-    sources: dict[str, Source] = {}
+async def _sources(connection: Connection, last: int) -> list[AgentCalls]:
+    sources: dict[str, AgentCalls] = {}
     async with consumer(connection) as reader:
         partitions = len(await partitions_of(reader, connection.topics.events))
         async for record in _tail(reader, last):
@@ -123,7 +123,7 @@ async def _sources(connection: Connection, last: int) -> list[Source]:
                 not has_session or belongs(call, record.key, record.partition, partitions)
             ):
                 name = call.agent or UNNAMED
-                source = sources.setdefault(name, Source(name))
+                source = sources.setdefault(name, AgentCalls(name))
                 source.calls += 1
                 source.no_args += is_unknown(call.args)
                 source.no_session_id += not has_session
@@ -148,12 +148,12 @@ async def _tail(reader: Any, count: int) -> AsyncIterator[Record]:
     for partition, start in (await reader.beginning_offsets([*ends])).items():
         reader.seek(partition, max(start, ends[partition] - count))
     clock = asyncio.get_running_loop().time
-    heard = clock()
+    last_record_at = clock()
     while left := [p for p, end in ends.items() if await reader.position(p) < end]:
         for partition, batch in (await reader.getmany(*left, timeout_ms=200)).items():
-            heard = clock()
+            last_record_at = clock()
             for record in batch:
                 if record.offset < ends[partition]:
                     yield record
-        if clock() - heard > STALL_SECONDS:
+        if clock() - last_record_at > STALL_SECONDS:
             raise KafkaUnavailable(f"Kafka stopped sending {left[0].topic}")

@@ -37,7 +37,9 @@ class FleetSupervisor(BaseSupervisor):
         self._on_decision = on_decision
         self._just_ended = deque[str](maxlen=256)  # a run may act on its stop before we hear of it
         self.emitter = Emitter(connection, labels=labels, scrubber=scrubber or Scrubber())
-        self.subscriber = Subscriber(connection, since=time.time(), on_decision=self._heard)
+        self.subscriber = Subscriber(
+            connection, since=time.time(), on_decision=self._on_any_decision
+        )
         self.subscriber.start()
 
     def send(self, event: Event) -> None:
@@ -57,7 +59,7 @@ class FleetSupervisor(BaseSupervisor):
     def __exit__(self, *details: object) -> None:
         self.close()
 
-    def _heard(self, decision: Decision) -> None:
+    def _on_any_decision(self, decision: Decision) -> None:
         session_id = decision.session_id
         with self._lock:
             ours = session_id in self._runs or session_id in self._just_ended

@@ -30,18 +30,18 @@ AsyncHandler = Callable[[ToolCallRequest], Awaitable[Result]]
 Update = dict[str, Any] | None
 
 
-class _State(AgentState[Any]):
+class _WatchedState(AgentState[Any]):
     loopwarden_session: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
-class LoopwardenMiddleware(AgentMiddleware[_State, Any, Any]):
+class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
     """For `create_agent(middleware=[...])`. Each invocation is a session, named after its thread.
 
     A stop ends the run with a last message that says why, or with `exit_behavior="error"` raises
     `AgentStopped`.
     """
 
-    state_schema = _State
+    state_schema = _WatchedState
 
     def __init__(
         self,
@@ -53,12 +53,12 @@ class LoopwardenMiddleware(AgentMiddleware[_State, Any, Any]):
         self.supervisor = supervisor or Supervisor()
         self.exit_behavior = exit_behavior
 
-    def before_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
+    def before_agent(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         thread = runtime.execution_info and runtime.execution_info.thread_id
         return {"loopwarden_session": self.supervisor.start(thread and str(thread)).session_id}
 
     @hook_config(can_jump_to=["end"])
-    def before_model(self, state: _State, runtime: Runtime[Any]) -> Update:
+    def before_model(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         try:
             self._run(state).check()
         except AgentStopped as stop:
@@ -90,12 +90,12 @@ class LoopwardenMiddleware(AgentMiddleware[_State, Any, Any]):
         run = self._run(request.state)
         return _refusal(run, request) or await _aexecute(run, request, handler)
 
-    def after_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
+    def after_agent(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         if state.get("loopwarden_session"):  # a stopped run has ended already
             self._run(state).end()
 
     def _run(self, state: Mapping[str, Any]) -> Run:
-        return self.supervisor.run(state.get("loopwarden_session") or _turn_of(state, None))
+        return self.supervisor.run(state.get("loopwarden_session") or _session_id_for(state, None))
 
 
 class WatchedToolNode(ToolNode):
@@ -136,10 +136,10 @@ class WatchedToolNode(ToolNode):
 
     def _run(self, state: Any, config: RunnableConfig | None) -> Run:
         thread = (config or {}).get("configurable", {}).get("thread_id")
-        return self.supervisor.run(_turn_of(state, thread, self._key))
+        return self.supervisor.run(_session_id_for(state, thread, self._key))
 
 
-def _turn_of(state: Any, thread: object, key: str = "messages") -> str:
+def _session_id_for(state: Any, thread: object, key: str = "messages") -> str:
     """A session id for a graph that does not say where its runs begin."""
     messages = [m for m in _messages_in(state, key) if isinstance(m, BaseMessage)]
     asked = [message for message in messages if isinstance(message, HumanMessage)] or messages[:1]

@@ -17,11 +17,11 @@ _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
 
 
 @dataclass
-class _Progress:
+class _OpenRun:
     run: Run
     calls: dict[str, tuple[str, object]] = field(default_factory=dict[str, Any])  # by id
 
-    def settle(self, outputs: dict[str, object]) -> None:
+    def record_calls(self, outputs: dict[str, object]) -> None:
         calls, self.calls = self.calls, {}
         for call_id, (tool, args) in calls.items():
             output = outputs.get(call_id)
@@ -41,7 +41,7 @@ class LoopwardenHooks(RunHooks[Any]):
     ) -> None:
         self.supervisor = supervisor or Supervisor()
         self._session_id = session_id
-        self._runs = WeakKeyDictionary[RunContextWrapper[Any], _Progress]()
+        self._runs = WeakKeyDictionary[RunContextWrapper[Any], _OpenRun]()
 
     async def on_llm_start(
         self,
@@ -50,38 +50,38 @@ class LoopwardenHooks(RunHooks[Any]):
         system_prompt: str | None,
         input_items: list[TResponseInputItem],
     ) -> None:
-        progress = self._progress(context)
+        open_run = self._open_run(context)
         items = cast(list[dict[str, Any]], input_items)
-        progress.settle(
+        open_run.record_calls(
             {i["call_id"]: i["output"] for i in items if "call_id" in i and "output" in i}
         )
-        progress.run.agent = self.supervisor.agent or agent.name
-        if advice := progress.run.check():
+        open_run.run.agent = self.supervisor.agent or agent.name
+        if advice := open_run.run.check():
             input_items.append({"role": "user", "content": advice})
 
     async def on_llm_end(
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
-        progress = self._progress(context)
-        progress.run.replied(response.usage.total_tokens)
+        open_run = self._open_run(context)
+        open_run.run.replied(response.usage.total_tokens)
         items = [item.model_dump() for item in response.output if hasattr(item, "call_id")]
-        progress.calls = {i["call_id"]: _call(i) for i in items if i["type"].endswith("_call")}
-        if progress.calls:
-            progress.run.check()  # a stop may have arrived while the model was thinking
+        open_run.calls = {i["call_id"]: _call(i) for i in items if i["type"].endswith("_call")}
+        if open_run.calls:
+            open_run.run.check()  # a stop may have arrived while the model was thinking
 
     async def on_agent_end(
         self, context: AgentHookContext[Any], agent: Agent[Any], output: Any
     ) -> None:
         # This context is a copy. A nested run shares the usage too, but began later.
         if same := [run for run in self._runs if run.usage is context.usage]:
-            progress = self._runs.pop(same[-1])
-            progress.settle({})
-            progress.run.end()
+            open_run = self._runs.pop(same[-1])
+            open_run.record_calls({})
+            open_run.run.end()
 
-    def _progress(self, context: RunContextWrapper[Any]) -> _Progress:
+    def _open_run(self, context: RunContextWrapper[Any]) -> _OpenRun:
         if context not in self._runs:
             name = self._session_id or getattr(get_current_trace(), "group_id", None)
-            self._runs[context] = _Progress(self.supervisor.start(name))
+            self._runs[context] = _OpenRun(self.supervisor.start(name))
         return self._runs[context]
 
 

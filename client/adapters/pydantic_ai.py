@@ -48,7 +48,7 @@ class LoopwardenCapability(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        self._settle(ctx.messages)
+        self._record_calls(ctx.messages)
         if advice := self._run.check():
             messages = [*request_context.messages, ModelRequest([UserPromptPart(advice)])]
             return replace(request_context, messages=messages)
@@ -63,7 +63,7 @@ class LoopwardenCapability(AbstractCapability[Any]):
             self._run.check()  # a stop may have arrived while the model was thinking
         return response
 
-    def _settle(self, messages: list[ModelMessage]) -> None:
+    def _record_calls(self, messages: list[ModelMessage]) -> None:
         calls, self._calls = self._calls, []
         replies = {
             part.tool_call_id: part

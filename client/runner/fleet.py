@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ...schemas.bounds import Bounds
 from ...schemas.decisions import Decision
 from ..connection import Connection
-from .records import Iteration, Plan, State
+from .records import Iteration, LoopState, Plan
 
 if TYPE_CHECKING:
     from ..emitter import SessionEmitter
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 5.0
 
 
-class Link:
+class FleetLink:
     """Without a session, this reports nothing and hears nothing."""
 
     def __init__(self, session: "SessionEmitter | None", at_a_bound: Callable[[], object]) -> None:
@@ -45,11 +45,11 @@ class Link:
             own_id = f"checkpoint-{checkpoint.iteration}-{checkpoint.ts}"  # sent twice, counts once
             self._session.checkpoint(id=own_id, ts=checkpoint.ts, **fields)
 
-    def end(self, state: State) -> None:
+    def end(self, state: LoopState) -> None:
         if self._session:
             self._session.end("success" if state.status == "contract_met" else "stopped")
 
-    def hear(self, decision: Decision) -> None:
+    def on_decision(self, decision: Decision) -> None:
         stale = decision.ts is not None and decision.ts < self.since  # about an earlier stage
         # The worker sees our own bounds fire too, perhaps while the last check is still running.
         echo = decision.strategy.startswith("bound_") and self._at_a_bound()
@@ -58,23 +58,23 @@ class Link:
 
 
 @asynccontextmanager
-async def linked(
+async def fleet_link(
     connection: Connection | None, plan: Plan, at_a_bound: Callable[[], object]
-) -> AsyncGenerator[Link]:
+) -> AsyncGenerator[FleetLink]:
     if connection is None:
-        yield Link(None, at_a_bound)
+        yield FleetLink(None, at_a_bound)
         return
     from ..emitter import AsyncEmitter  # a loop with no broker need not load Kafka's client
     from ..subscriber import Subscriber
 
     emitter = AsyncEmitter(connection, agent=plan.agent)
-    link = Link(emitter.session(plan.session_id), at_a_bound)
+    link = FleetLink(emitter.session(plan.session_id), at_a_bound)
     try:
         async with Subscriber(
             connection,
             sessions=glob.escape(plan.session_id),
             since=link.since,
-            on_decision=link.hear,
+            on_decision=link.on_decision,
         ):
             yield link
     finally:

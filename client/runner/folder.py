@@ -16,9 +16,9 @@ from typing import TypeVar
 import msgspec
 
 from ..locks import file_lock
-from .records import FORMAT, Iteration, LoopRefused, State
+from .records import FORMAT, Iteration, LoopRefused, LoopState
 
-Record = TypeVar("Record", State, Iteration)
+Record = TypeVar("Record", LoopState, Iteration)
 
 
 class StateFolder:
@@ -44,10 +44,10 @@ class StateFolder:
     def holds_a_loop(self) -> bool:
         return self._state.exists() or self._numbered(1).exists()
 
-    def state(self) -> State:
+    def state(self) -> LoopState:
         if not self._state.is_file():
             raise LoopRefused(f"{self.path} is not a state folder: it has no loop.json")
-        return _read(self._state, State)
+        return _read(self._state, LoopState)
 
     def checkpoints(self) -> Iterator[Iteration]:
         """In order. A gap is an error, because resuming across it would miscount."""
@@ -55,7 +55,7 @@ class StateFolder:
         for number in range(1, count + 1):
             yield _read(self._numbered(number), Iteration)
 
-    def save(self, state: State) -> None:
+    def save(self, state: LoopState) -> None:
         _write(self._state, state)
 
     def add(self, checkpoint: Iteration) -> None:
@@ -80,7 +80,7 @@ def _read(path: Path, kind: type[Record]) -> Record:
         raise LoopRefused(f"{path} is damaged: {error}") from None
 
 
-def _write(path: Path, record: State | Iteration) -> None:
+def _write(path: Path, record: LoopState | Iteration) -> None:
     # The standard library's JSON keeps bytes that are not UTF-8, as lone surrogates.
     text = json.dumps(msgspec.to_builtins(record), indent=2)
     draft = path.with_suffix(".part")

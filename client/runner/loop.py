@@ -14,9 +14,9 @@ import msgspec
 from ...schemas.bounds import Bounds
 from ...schemas.events import SessionStart
 from ..connection import Connection
-from .engine import Engine, Observer
 from .folder import StateFolder
-from .records import Iteration, LoopRefused, Plan, Result, State
+from .records import Iteration, LoopRefused, LoopState, Plan, Result
+from .stage import Observer, Stage
 from .steps import Function, as_json
 from .until import Until
 
@@ -125,9 +125,9 @@ class Loop:
         with self._folder.locked():
             state = self._folder.state()
             self._check_resumable(state, step, check)
-            engine = Engine(self._folder, state, step, check, self._observer)
-            await engine.recover(allowance)
-            return await engine.run(self._connection, resumed=True)
+            stage = Stage(self._folder, state, step, check, self._observer)
+            await stage.recover(allowance)
+            return await stage.run(self._connection, resumed=True)
 
     def checkpoints(self) -> list[Iteration]:
         """Those left so far. It is safe to read them while the loop runs."""
@@ -142,11 +142,13 @@ class Loop:
                     f"{folder.path} already holds a loop: go on with `loopwarden resume "
                     f"{shlex.quote(str(folder.path))}`, or choose another folder"
                 )
-            state = State(bounds=plan.bounds, plan=plan)
-            engine = Engine(folder, state, function, check, self._observer)
-            return await engine.run(self._connection, resumed=False)
+            state = LoopState(bounds=plan.bounds, plan=plan)
+            stage = Stage(folder, state, function, check, self._observer)
+            return await stage.run(self._connection, resumed=False)
 
-    def _check_resumable(self, state: State, step: Function | None, check: Function | None) -> None:
+    def _check_resumable(
+        self, state: LoopState, step: Function | None, check: Function | None
+    ) -> None:
         plan, place = state.plan, f"the loop in {self._folder.path}"
         if state.status == "contract_met":
             raise LoopRefused(f"{place} has finished: its contract is met")

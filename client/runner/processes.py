@@ -1,4 +1,4 @@
-"""Runs a command under a keeper, and picks up after a runner that was killed."""
+"""Runs a command under `command_wrapper`, and cleans up after a runner that was killed."""
 
 import asyncio
 import fcntl
@@ -16,10 +16,10 @@ import psutil
 from ...schemas.errors import LoopwardenError
 from ..locks import file_lock
 
-_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+_WRAPPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("command_wrapper.py")))
 
 
-class Attempt(NamedTuple):
+class Execution(NamedTuple):
     """What came of running something to its end."""
 
     output: Any
@@ -38,15 +38,15 @@ def to_bytes(text: str) -> bytes:
 
 async def execute(
     argv: Sequence[str], stdin: bytes, folder: Path, cwd: str, env: Mapping[str, str]
-) -> Attempt:
+) -> Execution:
     """Cancelling this ends the command's process group, and waits until that is done."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     (folder / "input").write_bytes(stdin)
     with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # the keeper holds it from here on
-        keeper = await asyncio.create_subprocess_exec(
-            *(*_KEEPER, folder, str(lock.fileno()), *argv),
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the wrapper holds it from here on
+        wrapper = await asyncio.create_subprocess_exec(
+            *(*_WRAPPER, folder, str(lock.fileno()), *argv),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.DEVNULL,
             cwd=cwd,
@@ -55,27 +55,27 @@ async def execute(
             start_new_session=True,
         )
     try:
-        await keeper.wait()
+        await wrapper.wait()
     finally:
-        assert keeper.stdin
-        keeper.stdin.close()
-        if await keeper.wait() != 0:
+        assert wrapper.stdin
+        wrapper.stdin.close()
+        if await wrapper.wait() != 0:
             _end_orphan(folder)
-    if (attempt := recorded(folder)) is None:
+    if (execution := recorded(folder)) is None:
         raise LoopwardenError(f"the process that ran {argv[0]!r} was killed; resume to go on")
-    return attempt
+    return execution
 
 
-def recorded(folder: Path) -> Attempt | None:
+def recorded(folder: Path) -> Execution | None:
     """What the command that ran in this folder came to, if it ended by itself."""
     try:
         seconds, _, error = (folder / "result").read_text("utf-8").partition(" ")
-        return Attempt(to_text((folder / "output").read_bytes()), error or None, float(seconds))
+        return Execution(to_text((folder / "output").read_bytes()), error or None, float(seconds))
     except (FileNotFoundError, ValueError):  # a power cut may leave the file empty
         return None
 
 
-def settle(scratch: Path) -> None:
+def end_leftovers(scratch: Path) -> None:
     """Return once nothing that an earlier runner started is running."""
     for path in scratch.glob("*/lock"):
         with file_lock(path, wait=True):
@@ -83,7 +83,7 @@ def settle(scratch: Path) -> None:
 
 
 def _end_orphan(folder: Path) -> None:
-    """End a command whose keeper was killed. A process younger than the record is another one."""
+    """End a command whose wrapper was killed. A process younger than the record is another one."""
     with suppress(OSError, ValueError, psutil.Error):
         pid = int((folder / "pid").read_text())
         if psutil.Process(pid).create_time() <= (folder / "pid").stat().st_mtime + 1:

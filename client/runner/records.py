@@ -37,7 +37,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         return bool(self.until_files or self.until_commands or self.until_check)
 
 
-class State(Struct, kw_only=True):
+class LoopState(Struct, kw_only=True):
     """`loop.json`: the plan, and where the loop stands apart from its checkpoints."""
 
     version: int = FORMAT

@@ -14,7 +14,7 @@ import orjson
 
 from ...detectors.contracts import metrics_in
 from ...schemas.errors import LoopwardenError
-from .processes import Attempt, to_bytes
+from .processes import Execution, to_bytes
 from .records import Iteration
 
 Function = Callable[[Any], Any]
@@ -42,14 +42,16 @@ def as_stdin(handoff: object) -> bytes:
     return to_bytes(handoff) if isinstance(handoff, str) else orjson.dumps(handoff)
 
 
-async def attempt_function(function: Function, handoff: Any) -> Attempt:
+async def execute_function(function: Function, handoff: Any) -> Execution:
     """A function that raises has failed, and hands its input on to the next try."""
     started = time.monotonic()
     try:
         output = await call(function, as_json(handoff, "a handoff"))  # a copy, which it may change
     except Exception as failure:
-        return Attempt(handoff, f"{type(failure).__name__}: {failure}", time.monotonic() - started)
-    return Attempt(as_json(output, "a handoff"), None, time.monotonic() - started)
+        return Execution(
+            handoff, f"{type(failure).__name__}: {failure}", time.monotonic() - started
+        )
+    return Execution(as_json(output, "a handoff"), None, time.monotonic() - started)
 
 
 async def call(function: Function, argument: Any) -> Any:
@@ -85,21 +87,23 @@ async def _in_thread(function: Function, argument: Any) -> Any:
             )
 
 
-def checkpoint_of(number: int, handoff: Any, attempt: Attempt) -> Iteration:
-    handed_back = attempt.error is not None and attempt.output is handoff  # it was paid for before
-    metrics = {} if handed_back else metrics_in(attempt.output)
+def checkpoint_of(number: int, handoff: Any, execution: Execution) -> Iteration:
+    handed_back = (
+        execution.error is not None and execution.output is handoff
+    )  # it was paid for before
+    metrics = {} if handed_back else metrics_in(execution.output)
     cost, tokens = _take(metrics, *COST_FIELDS), _take(metrics, "tokens")
     return Iteration(
         iteration=number,
-        ok=attempt.error is None,
-        error=attempt.error,
+        ok=execution.error is None,
+        error=execution.error,
         ts=time.time(),
-        seconds=round(attempt.seconds, 3),
+        seconds=round(execution.seconds, 3),
         cost_usd=cost,
         tokens=None if tokens is None else int(tokens),
         metrics=metrics,
         input=handoff,
-        output=attempt.output,
+        output=execution.output,
     )
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .content import fields, tokens_of
-from .gptme_syntax import Written, calls_in
+from .gptme_syntax import PossibleCall, calls_in
 from .source import Format, Record, Source
 from .transcript import MAX_WAITING, Parser, Status, Transcript
 
@@ -48,7 +48,7 @@ def _resembles(record: Record) -> bool:
 
 
 @dataclass
-class _Result:
+class _ToolResult:
     text: str
     call_id: str
     tool: str | None  # if the message shows which
@@ -59,22 +59,22 @@ class _Gptme(Parser):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._transcript = Transcript(self, None, "gptme")
-        self._written: list[Written] = []
-        self._results: list[_Result] = []
+        self._possible_calls: list[PossibleCall] = []
+        self._results: list[_ToolResult] = []
         self._fences_run: bool | None = None  # whether the last call to be answered was one
 
     def take(self, record: Record) -> bool:
         role, text = record["role"], record["content"]
         if role == "assistant":
             self._settle()
-            self._written, metadata = calls_in(text), fields(record.get("metadata"))
+            self._possible_calls, metadata = calls_in(text), fields(record.get("metadata"))
             self._transcript.reply(record.get("timestamp"))
             self._transcript.spend(tokens_of(metadata.get("usage", metadata)), metadata.get("cost"))
             return True
         if role != "user":
             return self._take_result(record, text)
         if text.startswith("<system>No tool call detected") and not self._results:
-            self._written = []
+            self._possible_calls = []
         if _NOTICE.match(text) or record.get("hide"):
             return False
         self._settle()
@@ -88,18 +88,18 @@ class _Gptme(Parser):
         if not certain and (record.get("hide") or record.get("pinned") or _NOTICE.match(text)):
             return False
         self.source.results += certain
-        if not self._written or len(self._results) >= MAX_WAITING:
+        if not self._possible_calls or len(self._results) >= MAX_WAITING:
             if certain:
                 self.source.warn(_NO_CALL)
             return False
         self._results.append(
-            _Result(text, str(call_id or ""), str(tool) if tool else None, certain)
+            _ToolResult(text, str(call_id or ""), str(tool) if tool else None, certain)
         )
         return True
 
     def _settle(self) -> None:
         """Pass on the last reply's calls, now that all its results are in."""
-        calls = _those_that_ran(self._written, self._results)
+        calls = _those_that_ran(self._possible_calls, self._results)
         if not self._results and self._fences_run is not None:  # a mere example, in another syntax
             calls = [call for call in calls if call.call_id or call.fenced == self._fences_run]
         elif calls and self._results:
@@ -109,32 +109,32 @@ class _Gptme(Parser):
             self._transcript.result(*_outcome(texts))
         if not calls and any(result.certain for result in self._results):
             self.source.warn(_NO_CALL)
-        self._written, self._results = [], []
+        self._possible_calls, self._results = [], []
 
     def finish(self) -> None:
         self._settle()
         self._transcript.flush()
 
 
-def _those_that_ran(written: list[Written], results: list[_Result]) -> list[Written]:
+def _those_that_ran(possible: list[PossibleCall], results: list[_ToolResult]) -> list[PossibleCall]:
     """The sure calls, and as many of the doubtful as there are results left to account for."""
-    native = any(not (call.fenced or call.doubtful) for call in written)
-    ran = [not (call.doubtful or (native and call.fenced)) for call in written]
+    native = any(not (call.fenced or call.doubtful) for call in possible)
+    ran = [not (call.doubtful or (native and call.fenced)) for call in possible]
     spare = len(results) - sum(ran)
     unclaimed = Counter(result.tool for result in results)
-    unclaimed.subtract(call.tool for call, sure in zip(written, ran, strict=True) if sure)
+    unclaimed.subtract(call.tool for call, sure in zip(possible, ran, strict=True) if sure)
     for by_name in (True, False):
-        for index, call in enumerate(written):
+        for index, call in enumerate(possible):
             # A bare error names no tool. Of the fences in doubt, only a shell's gives one.
             claim = call.tool if by_name else None
             fits = by_name or not call.doubtful or not call.fenced or call.tool == "shell"
             if spare > 0 and not ran[index] and unclaimed[claim] > 0 and fits:
                 ran[index], spare = True, spare - 1
                 unclaimed[claim] -= 1
-    return [call for call, did in zip(written, ran, strict=True) if did]
+    return [call for call, did in zip(possible, ran, strict=True) if did]
 
 
-def _paired(calls: list[Written], results: list[_Result]) -> list[list[str]]:
+def _paired(calls: list[PossibleCall], results: list[_ToolResult]) -> list[list[str]]:
     """Each call's results: by id, else in order. One call can have several."""
     paired: list[list[str]] = [[] for _ in calls]
     by_id = {call.call_id: index for index, call in enumerate(calls) if call.call_id}

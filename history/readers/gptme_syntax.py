@@ -37,7 +37,7 @@ _THINKING_ENDS = re.compile(r"</think(?:ing)?>")
 
 
 @dataclass(frozen=True)
-class Written:
+class PossibleCall:
     """What may be a call. If it is `doubtful`, only a result can show that it ran."""
 
     tool: str
@@ -47,7 +47,7 @@ class Written:
     fenced: bool = False
 
 
-def calls_in(reply: str) -> list[Written]:
+def calls_in(reply: str) -> list[PossibleCall]:
     r"""
     >>> [(c.tool, c.args) for c in calls_in('```shell\nls\n```\n@read(c1): {"path": "a.py"}')]
     [('shell', {'command': 'ls'}), ('read', {'path': 'a.py'})]
@@ -59,20 +59,22 @@ def calls_in(reply: str) -> list[Written]:
     return [*calls, *_scan(reply[split:])]
 
 
-def _scan(text: str) -> Iterator[Written]:
+def _scan(text: str) -> Iterator[PossibleCall]:
     position = 0
     while start := _START.search(text, position):
         read = _fenced if start["fence"] else _xml if start["block"] else _at_form
         position = yield from read(text, start)
 
 
-def _fenced(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+def _fenced(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
     body_end, end = _fence_end(text, start)
     body = text[start.end() + 1 : body_end].removesuffix("\n")
     tag, _, rest = start["info"].strip().partition(" ")
     tool = _ALIASES.get(tag, tag)
     if tool in _TOOLS:
-        yield Written(tool, _args(tool, rest, body), doubtful=body_end == len(text), fenced=True)
+        yield PossibleCall(
+            tool, _args(tool, rest, body), doubtful=body_end == len(text), fenced=True
+        )
         return end
     for inner in _START.finditer(body):  # gptme runs XML that a model has put in a fence
         if inner["block"]:
@@ -81,7 +83,7 @@ def _fenced(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
     if "." in tag and not rest:  # once a way to save a file
         tag, rest = "save", tag
     if tool := _FORMER_ALIASES.get(tag, tag):
-        yield Written(tool, _args(tool, rest, body), doubtful=True, fenced=True)
+        yield PossibleCall(tool, _args(tool, rest, body), doubtful=True, fenced=True)
     return end
 
 
@@ -100,7 +102,7 @@ def _fence_end(text: str, start: re.Match[str]) -> tuple[int, int]:
     return len(text), len(text)
 
 
-def _xml(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+def _xml(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
     """Bodies are not escaped, so no XML parser will do."""
     end = text.find(f"</{start['block']}>", start.end())
     closed, end = end >= 0, end if end >= 0 else len(text)
@@ -116,11 +118,11 @@ def _xml(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
             body = text[element.end() : position].strip()
             parameters = dict(_PARAMETER.findall(body)) if body.startswith("<parameter ") else {}
             args = parameters or _args(tool, " ".join(named.values()), body)
-            yield Written(tool, args, doubtful=not closed)
+            yield PossibleCall(tool, args, doubtful=not closed)
     return end
 
 
-def _at_form(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
+def _at_form(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
     try:
         value, end = json.JSONDecoder(strict=False).raw_decode(text, start.end())
         args = arguments(json.dumps(value))
@@ -128,7 +130,7 @@ def _at_form(text: str, start: re.Match[str]) -> Generator[Written, None, int]:
         following = text.find("\n@", start.end())
         end = following if following >= 0 else len(text)
         args = text[start.end() : end].strip()
-    yield Written(start["tool"], args, start["id"])
+    yield PossibleCall(start["tool"], args, start["id"])
     return end
 
 

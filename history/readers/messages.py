@@ -23,7 +23,7 @@ _UNIQUE_ID = 16  # characters; a shorter id, such as call_1, recurs in other con
 _ROLES = ("system", "developer", "user", "assistant", None)
 _USES = ("tool_use", "server_tool_use", "mcp_tool_use")
 
-_Call = tuple[object, Any, object]  # tool, arguments, id
+_ToolUse = tuple[object, Any, object]  # tool, arguments, id
 
 
 def _container(record: Record) -> Record | None:
@@ -63,24 +63,24 @@ def _is_chat(record: Record) -> bool:
 
 
 @dataclass
-class _List:
+class _MessageList:
     """How far the reading of one list of messages has got."""
 
     name: object = None
     transcript: Transcript | None = None
-    mark: int = 0  # of its last reply with calls
-    marks_met: FIFOCache[int, int] = field(default_factory=lambda: FIFOCache[int, int](REMEMBERED))
-    spoken: Record | None = None  # by a person, since that reply
+    reply_key: int = 0  # of its last reply with calls
+    times_seen: FIFOCache[int, int] = field(default_factory=lambda: FIFOCache[int, int](REMEMBERED))
+    user_message: Record | None = None  # by a person, since that reply
     repeated: list[Record] | None = field(default_factory=list[Record])  # None after a new call
 
 
 class _Messages(Parser):
     def __init__(self, source: Source, agent: str) -> None:
         super().__init__(source)
-        self._agent, self._list = agent, _List()
+        self._agent, self._list = agent, _MessageList()
         self._open: dict[Transcript, None] = {}
-        self._known = FIFOCache[int, Transcript](REMEMBERED)  # by the marks of their replies
-        self._latest = FIFOCache[Transcript, int](REMEMBERED)  # the mark of each one's last reply
+        self._known = FIFOCache[int, Transcript](REMEMBERED)  # by the keys of their replies
+        self._latest = FIFOCache[Transcript, int](REMEMBERED)  # the key of each one's last reply
         self._line, self._on_line = 0, 0
 
     def take(self, record: Record) -> bool:
@@ -88,7 +88,7 @@ class _Messages(Parser):
         if container is None:
             return self.source.continued or self._take_bare(record)
         if not self.source.continued:
-            self._list = _List(record.get("session_id") or record.get("conversation_id"))
+            self._list = _MessageList(record.get("session_id") or record.get("conversation_id"))
         for message in objects(container["messages"]):
             if not self._take_message(message):
                 self.source.skip()
@@ -97,7 +97,7 @@ class _Messages(Parser):
     def _take_bare(self, message: Record) -> bool:
         if self.source.number != self._line:
             if self._on_line > 1:  # so each line is a list, and not a message
-                self._list = _List()
+                self._list = _MessageList()
             self._line, self._on_line = self.source.number, 0
         self._on_line += 1
         return self._take_message(message)
@@ -119,44 +119,53 @@ class _Messages(Parser):
         elif _is_item(message) and not calls:
             take_output(self._session(), message)
         elif role == "user" and not results:
-            self._list.spoken = message
+            self._list.user_message = message
         elif role not in _ROLES and not (calls or results):
             self.source.warn(f"a message has the unknown role {role!r:.40}")
             return False
         return role is not None or _is_item(message)
 
-    def _take_calls(self, message: Record, calls: list[_Call]) -> None:
+    def _take_calls(self, message: Record, calls: list[_ToolUse]) -> None:
         this, call_id = self._list, str(calls[0][2])
         unique = len(call_id) >= _UNIQUE_ID
-        mark = digest(this.name, call_id if unique else [this.mark, this.spoken, calls])
-        this.marks_met[mark] = this.marks_met.get(mark, 0) + 1
-        mark += this.marks_met[mark]
-        if this.repeated is not None and mark in self._known:
-            this.transcript, this.mark, this.spoken = self._known[mark], mark, None
+        reply_key = digest(
+            this.name, call_id if unique else [this.reply_key, this.user_message, calls]
+        )
+        this.times_seen[reply_key] = this.times_seen.get(reply_key, 0) + 1
+        reply_key += this.times_seen[reply_key]
+        if this.repeated is not None and reply_key in self._known:
+            this.transcript, this.reply_key, this.user_message = (
+                self._known[reply_key],
+                reply_key,
+                None,
+            )
         elif this.repeated and not unique and not self._is_up_to_date():
             self._branch_off(this.repeated, message, calls)
         else:
-            self._add_reply(message, calls, mark)
+            self._add_reply(message, calls, reply_key)
 
     def _is_up_to_date(self) -> bool:
         this = self._list
-        return not this.transcript or self._latest.get(this.transcript, this.mark) == this.mark
+        return (
+            not this.transcript
+            or self._latest.get(this.transcript, this.reply_key) == this.reply_key
+        )
 
-    def _add_reply(self, message: Record, calls: list[_Call], mark: int) -> None:
+    def _add_reply(self, message: Record, calls: list[_ToolUse], reply_key: int) -> None:
         this, transcript = self._list, self._session()
-        if this.spoken:
-            transcript.user_turn(this.spoken.get("timestamp"))
+        if this.user_message:
+            transcript.user_turn(this.user_message.get("timestamp"))
         transcript.reply(message.get("timestamp"))
         for call in calls:
             transcript.call(*call)
         transcript.spend(tokens_of(message.get("usage")), message.get("cost"))
-        self._known[mark] = transcript
-        self._latest[transcript] = mark
-        this.mark, this.spoken, this.repeated = mark, None, None
+        self._known[reply_key] = transcript
+        self._latest[transcript] = reply_key
+        this.reply_key, this.user_message, this.repeated = reply_key, None, None
 
-    def _branch_off(self, repeated: list[Record], message: Record, calls: list[_Call]) -> None:
+    def _branch_off(self, repeated: list[Record], message: Record, calls: list[_ToolUse]) -> None:
         """This is another run of the same task, which only began like an earlier one."""
-        self._list = _List(self._list.name, repeated=None)
+        self._list = _MessageList(self._list.name, repeated=None)
         for earlier in repeated:
             self._take_message(earlier)
         self._take_calls(message, calls)
@@ -178,11 +187,11 @@ class _Messages(Parser):
             transcript.flush()
 
 
-def _calls(message: Record) -> list[_Call]:
+def _calls(message: Record) -> list[_ToolUse]:
     if _is_item(message):
         return [] if message["type"].endswith("_output") else [call_of(message)]
     blocks = (block for block in objects(message.get("content")) if block.get("type") in _USES)
-    calls: list[_Call] = [(use.get("name"), use.get("input"), use.get("id")) for use in blocks]
+    calls: list[_ToolUse] = [(use.get("name"), use.get("input"), use.get("id")) for use in blocks]
     for call in objects(message.get("tool_calls") or [message.get("function_call")]):
         body = fields(call.get("function") or call.get("custom")) or call
         args = arguments(body["arguments"]) if "arguments" in body else body.get("input")

@@ -57,7 +57,7 @@ def _calls(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
     for spans in batches:
         batch = reader.read(spans)
         reader.delivered(batch.calls)
-        source.tally.skipped += len(spans) - len(batch.calls) - len(batch.refusals)
+        source.counts.skipped += len(spans) - len(batch.calls) - len(batch.refusals)
         for refusal in batch.refusals:
             source.skip(refusal)
         if batch.warning and not warned:

@@ -26,7 +26,7 @@ class _ModelCall:
 
 
 @dataclass(slots=True)
-class Batch:
+class ExportedCalls:
     """What one export request held."""
 
     calls: list[Event] = field(default_factory=list[Event])
@@ -53,7 +53,7 @@ class SpanCalls:
         self._model_calls = FIFOCache[str, dict[str, _ModelCall]](_TRACES)  # by trace, then span
         self._delivered = FIFOCache[str, None](_DELIVERED)
 
-    def read(self, spans: Iterable[Span]) -> Batch:
+    def read(self, spans: Iterable[Span]) -> ExportedCalls:
         tool_spans: dict[str | int, Span] = {}
         for span in sorted(spans, key=lambda span: span.start):
             if dialects.is_tool_call(span):
@@ -61,7 +61,7 @@ class SpanCalls:
                     tool_spans.setdefault(_event_id(span) or len(tool_spans), span)
             elif dialects.is_model_call(span):
                 self._note_model_call(span)
-        batch = Batch()
+        batch = ExportedCalls()
         for span in tool_spans.values():
             try:
                 batch.calls.append(self._call(span))

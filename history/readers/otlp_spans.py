@@ -135,35 +135,35 @@ class _Attributed(_Message):
     attributes: list[_Pair] | None = None
 
 
-class _Status(_Message):
+class _SpanStatus(_Message):
     code: int | str | None = None
     message: str | None = None
 
 
-class _Span(_Attributed):
+class _JsonSpan(_Attributed):
     trace_id: str | None = None
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
     start: int | None = field(default=None, name="startTimeUnixNano")
     end: int | None = field(default=None, name="endTimeUnixNano")
-    status: _Status | None = None
+    status: _SpanStatus | None = None
     events: list[_Attributed] | None = None
 
 
 class _Scope(_Message):
-    spans: list[_Span] | None = None
+    spans: list[_JsonSpan] | None = None
 
 
-class _Source(_Message):
+class _ResourceSpans(_Message):
     resource: _Attributed | None = None
     scope_spans: list[_Scope] | None = None
     instrumentation_library_spans: list[_Scope] | None = None
 
 
 class _Request(_Message):
-    resource_spans: list[_Source] | None = None
-    batches: list[_Source] | None = None
+    resource_spans: list[_ResourceSpans] | None = None
+    batches: list[_ResourceSpans] | None = None
 
 
 def _json_spans(request: _Request) -> Iterator[Span]:
@@ -171,7 +171,7 @@ def _json_spans(request: _Request) -> Iterator[Span]:
         resource = _json_attributes(source.resource.attributes if source.resource else None)
         scopes = source.scope_spans or source.instrumentation_library_spans or ()
         for span in (span for scope in scopes for span in scope.spans or ()):
-            status = span.status or _Status()
+            status = span.status or _SpanStatus()
             failed = str(status.code) in (str(_STATUS_ERROR), "STATUS_CODE_ERROR")
             events = (_json_attributes(event.attributes) for event in span.events or ())
             yield Span(

@@ -14,7 +14,7 @@ from .content import fields
 from .events import FORMAT as EVENTS
 from .files import Input, find, opened
 from .formats import FORMATS, PROTOBUF
-from .report import Report, Tally, counted
+from .report import FormatCounts, Report, counted
 from .source import Format, Record, Source, Unreadable
 from .values import Damaged, Parsed, parse
 
@@ -84,15 +84,15 @@ class Reading:
         if self._was_referred_to.setdefault(os.path.realpath(each.path), False):
             return
         reader = _recognise(source, each.expected)
-        tally = source.tally = self.report.formats.setdefault(reader.name, Tally())
-        tally.files += 1
-        calls_before, event = tally.calls, None
+        counts = source.counts = self.report.formats.setdefault(reader.name, FormatCounts())
+        counts.files += 1
+        calls_before, event = counts.calls, None
         for event in reader.read(source):
             if type(event) is ToolCall:
-                tally.calls += 1
+                counts.calls += 1
             yield event
-        tally.files_without_calls += tally.calls == calls_before
-        if tally.calls == calls_before and source.results:
+        counts.files_without_calls += counts.calls == calls_before
+        if counts.calls == calls_before and source.results:
             raise Unreadable(
                 f"read as {reader.name}, it has {counted(source.results, 'tool result')} but no "
                 "calls; they may be written in a syntax that this reader does not know"
@@ -115,8 +115,8 @@ class Reading:
         elif (real := os.path.realpath(path)) not in self._was_referred_to:
             self._was_referred_to[real] = True
             other = self._source(Input((str(path),)))
-            other.tally = source.tally
-            other.tally.files += 1
+            other.counts = source.counts
+            other.counts.files += 1
             return other
         return None
 

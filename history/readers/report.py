@@ -9,7 +9,7 @@ _WARNINGS_KEPT = 20
 
 
 @dataclass
-class Tally:
+class FormatCounts:
     """The totals of one format."""
 
     files: int = 0
@@ -20,7 +20,7 @@ class Tally:
 
 @dataclass
 class Report:
-    formats: dict[str, Tally] = field(default_factory=dict[str, Tally])
+    formats: dict[str, FormatCounts] = field(default_factory=dict[str, FormatCounts])
     errors: list[str] = field(default_factory=list[str])  # one for each file that was not read
     warnings: list[str] = field(default_factory=list[str])  # the first few
     warning_count: int = 0
@@ -29,7 +29,7 @@ class Report:
 
     @property
     def calls(self) -> int:
-        return sum(tally.calls for tally in list(self.formats.values()))
+        return sum(counts.calls for counts in list(self.formats.values()))
 
     def error(self, message: str) -> None:
         self.errors.append(printable(message))
@@ -43,18 +43,18 @@ class Report:
 
     def summary(self) -> list[str]:
         """
-        >>> Report({"codex": Tally(files=1, calls=31, skipped=2)}).summary()
+        >>> Report({"codex": FormatCounts(files=1, calls=31, skipped=2)}).summary()
         ['codex: 31 calls read from 1 file, 2 lines skipped']
         """
         lines = [
-            f"{name}: {counted(tally.calls, 'call')} read from {counted(tally.files, 'file')}, "
-            f"{counted(tally.skipped, 'line')} skipped"
+            f"{name}: {counted(counts.calls, 'call')} read from {counted(counts.files, 'file')}, "
+            f"{counted(counts.skipped, 'line')} skipped"
             + (
                 f"; no calls in {counted(idle, 'file')}"
-                if (idle := tally.files_without_calls)
+                if (idle := counts.files_without_calls)
                 else ""
             )
-            for name, tally in sorted(self.formats.items())
+            for name, counts in sorted(self.formats.items())
         ]
         if unshown := self.warning_count - len(self.warnings):
             lines.append(f"{counted(unshown, 'more warning')} not shown")

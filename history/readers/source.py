@@ -6,7 +6,7 @@ from typing import Any
 
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Event
-from .report import Report, Tally
+from .report import FormatCounts, Report
 from .values import CONTINUED, Damaged, Parsed
 
 Record = dict[str, Any]
@@ -31,7 +31,7 @@ class Source:
         self.unit, self.number = "line", 0
         self.continued = False  # whether the record is a further piece of the one before
         self.beside: Callable[[str], Source | None] = lambda name: None  # opens a file it refers to
-        self.tally = Tally()
+        self.counts = FormatCounts()
         self.results = 0  # tool results seen, whether or not their calls were
         self.refused = 0
         self._report, self._taken = report, taken
@@ -52,7 +52,7 @@ class Source:
 
     def skip(self, reason: str | None = None) -> None:
         """Count the present record as unused. Give a reason if it ought to have been of use."""
-        self.tally.skipped += 1
+        self.counts.skipped += 1
         if reason:
             self.refused += 1
             self.warn(f"{reason}; skipped")
@@ -65,7 +65,7 @@ class Source:
         if not isinstance(value, Damaged):
             self.skip(f"expected a JSON object, got {type(value).__name__}")
         elif value.cut_short:
-            self.tally.skipped += 1
+            self.counts.skipped += 1
             self.warn("the file ends half-written; read up to there")
         elif self.unit == "line":
             self.skip(value.reason)

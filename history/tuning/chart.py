@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from ..scoring import Score
-from . import wording
+from . import summary_text
 from .tuning import Tuning
 
 WIDTH, HEIGHT = 820, 400
@@ -82,6 +82,5 @@ def _line(kind: str, scores: Sequence[Score], x: _Axis, y: _Axis) -> str:
 
 def _dot(kind: str, radius: float, score: Score, x: _Axis, y: _Axis) -> str:
     place = f'cx="{x.at(score.false_stops)}" cy="{y.at(score.saved)}" r="{radius}"'
-    return (
-        f'<circle class="{kind}" {place}><title>{escape(wording.outcome(score))}</title></circle>'
-    )
+    title = escape(summary_text.outcome(score))
+    return f'<circle class="{kind}" {place}><title>{title}</title></circle>'

@@ -8,7 +8,7 @@ import tomli_w
 
 from ...schemas.policy import Table
 from ...schemas.text import printable
-from . import wording
+from . import summary_text
 from .calibration import OWN_SETTING
 from .settings import NO_BOUND, key_of
 from .tuning import Group, Tuning
@@ -28,7 +28,7 @@ def policy_text(tuning: Tuning) -> str:
     for kind in ("agents", "tools"):
         sections |= {(kind, name): table for name, table in document.pop(kind, {}).items()}
     groups = {_path_of(group): group for group in tuning.groups}
-    lines = [*_comment("Written by `loopwarden tune`.", *wording.summary(tuning)), ""]
+    lines = [*_comment("Written by `loopwarden tune`.", *summary_text.summary(tuning)), ""]
     lines += _settings(document, ())
     for path, table in sections.items():
         if table:
@@ -47,8 +47,8 @@ def _evidence(group: Group) -> Iterator[str]:
             f"Shared by the agents with fewer than {OWN_SETTING} successful runs. It also applies "
             "to any new agent: give one whose runs are longer a section of its own."
         )
-    yield f"Chosen on: {wording.outcome(group.chosen_on)}."
-    yield f"Held out: {wording.outcome(group.held_out)}."
+    yield f"Chosen on: {summary_text.outcome(group.chosen_on)}."
+    yield f"Held out: {summary_text.outcome(group.held_out)}."
 
 
 def _settings(table: Table, path: tuple[str, ...]) -> Iterator[str]:

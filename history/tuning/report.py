@@ -6,7 +6,7 @@ from importlib.resources import files
 from string import Template
 
 from ...schemas.text import printable
-from . import calibration, wording
+from . import calibration, summary_text
 from .chart import trade_off
 from .policy_file import policy_text
 from .tuning import Tuning
@@ -15,22 +15,22 @@ from .tuning import Tuning
 def report_html(tuning: Tuning) -> str:
     template = files("loopwarden.history.tuning").joinpath("report.html").read_text("utf-8")
     after, before = tuning.held_out, tuning.before
-    promise = wording.promise(tuning)
+    promise = summary_text.promise(tuning)
     others = [printable(a, 80) for group in tuning.groups if not group.name for a in group.agents]
     return Template(template).substitute(
-        saved=wording.percent(after.saved),
-        saved_before=wording.percent(before.saved),
-        false_stops=wording.percent(after.false_stops),
-        false_stops_before=wording.percent(before.false_stops),
-        upper_bound=wording.percent(tuning.upper_bound),
+        saved=summary_text.percent(after.saved),
+        saved_before=summary_text.percent(before.saved),
+        false_stops=summary_text.percent(after.false_stops),
+        false_stops_before=summary_text.percent(before.false_stops),
+        upper_bound=summary_text.percent(tuning.upper_bound),
         confidence=f"{calibration.CONFIDENCE:.0%}",
-        budget=wording.percent(tuning.budget),
+        budget=summary_text.percent(tuning.budget),
         verdict="good" if tuning.is_confirmed else "caution",
         promise=escape(promise),
-        summary=escape(" ".join(line for line in wording.summary(tuning) if line != promise)),
+        summary=escape(" ".join(line for line in summary_text.summary(tuning) if line != promise)),
         chart=trade_off(tuning),
-        headings=_rows("th", [wording.HEADINGS]),
-        rows=_rows("td", map(wording.row_of, tuning.groups)),
+        headings=_rows("th", [summary_text.HEADINGS]),
+        rows=_rows("td", map(summary_text.row_of, tuning.groups)),
         others=escape(f"All others: {', '.join(others)}.") if others else "",
         policy=escape(policy_text(tuning)),
     )

@@ -147,14 +147,14 @@ def _held_out(groups: Iterable[Sequence[PastRun]]) -> set[str]:
     for group in sorted(groups, key=len):
         successes = Counter(run.task for run in group if run.success)
         room = HELD_OUT * successes.total() - sum(n for t, n in successes.items() if sides.get(t))
-        for task in sorted({run.task for run in group} - sides.keys(), key=_lot):
+        for task in sorted({run.task for run in group} - sides.keys(), key=_stable_random):
             count = successes[task]
-            sides[task] = count <= room if count else _lot(task) < HELD_OUT
+            sides[task] = count <= room if count else _stable_random(task) < HELD_OUT
             room -= count * sides[task]
     return {task for task, is_held in sides.items() if is_held}
 
 
-def _lot(task: str) -> float:
+def _stable_random(task: str) -> float:
     """As good as random, and the same every time."""
     return xxh3_64_intdigest(task.encode()) / 2**64
 

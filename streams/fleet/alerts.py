@@ -80,10 +80,10 @@ class Alerter:
         self._done: dict[TopicPartition, int] = {}
         self._committed_at = 0.0
 
-    async def enrol(self) -> None:
+    async def register(self) -> None:
         """From here on, no decision is missed."""
         async with consumer(self._connection, group_id=self._group) as control:
-            await self._take_place(control)
+            await self._seek_to_committed(control)
 
     async def run(self, active: Callable[[], bool], down: Callable[[], Container[str]]) -> None:
         """Send alerts whenever this fleet app is the `active` one."""
@@ -92,12 +92,12 @@ class Alerter:
                 if active():
                     with suppress(*OUTAGE_ERRORS):
                         async with consumer(self._connection, group_id=self._group) as control:
-                            await self._take_place(control)
+                            await self._seek_to_committed(control)
                             while active():
                                 await self._forward(control, http, down())
                 await asyncio.sleep(0.2)
 
-    async def _take_place(self, control: AIOKafkaConsumer) -> None:
+    async def _seek_to_committed(self, control: AIOKafkaConsumer) -> None:
         partitions = await partitions_of(control, self._connection.topics.control)
         first = await control.beginning_offsets(partitions)
         for partition, end in (await control.end_offsets(partitions)).items():

@@ -43,22 +43,22 @@ async def run_fleet(
         partitions = await despite_outages(connection, lambda: ensure_topics(connection, layout))
         alerters = [Alerter(connection, destination) for destination in destinations]
         for alerter in alerters:
-            await alerter.enrol()
+            await alerter.register()
         app, engine = create_app(connection, limits, partitions, settings)
-        chores = [
+        jobs = [
             alerter.run(lambda: engine.active, lambda: engine.fleet.incidents.outages)
             for alerter in alerters
         ]
         if listener:
-            chores.append(dashboard.follow(app, engine))
-        for chore in chores:
-            cleanup.callback(asyncio.create_task(_beside(app, chore)).cancel)
+            jobs.append(dashboard.follow(app, engine))
+        for job in jobs:
+            cleanup.callback(asyncio.create_task(_fail_app_on_error(app, job)).cancel)
         await app.run()
 
 
-async def _beside(app: App, chore: Coroutine[Any, Any, None]) -> None:
+async def _fail_app_on_error(app: App, job: Coroutine[Any, Any, None]) -> None:
     """Alerts that have silently ceased would be worse than a restart."""
     try:
-        await chore
+        await job
     except Exception as error:
         app.fail(error)

@@ -16,7 +16,7 @@ from ..web import Refusal
 
 T = TypeVar("T")
 
-KAFKA_PATIENCE = 5.0  # seconds; an OpenTelemetry exporter waits for 10
+KAFKA_TIMEOUT = 5.0  # seconds; an OpenTelemetry exporter waits for 10
 _SMALL = 2**14  # bytes
 
 
@@ -66,6 +66,6 @@ def parse_json(text: bytes) -> Any:
         return value
 
 
-async def without_stalling(body: bytes, work: Callable[[], T]) -> T:
+async def in_thread_if_large(body: bytes, work: Callable[[], T]) -> T:
     """Work on a large body in a thread, so that hooks are answered meanwhile."""
     return work() if len(body) <= _SMALL else await asyncio.to_thread(work)

@@ -13,9 +13,9 @@ from ...schemas.errors import InvalidEvent
 from ...schemas.events import Family, Hold, SessionEnd, SessionStart, Tick
 from ...schemas.wire import MAX_EVENT_BYTES, event_from
 from ..web import Refusal, json_response
-from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
+from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
 from .feed import DecisionFeed
-from .publisher import Entry, Publisher
+from .publisher import EncodedEvent, Publisher
 
 MAX_EVENTS = 100_000  # in one request
 _MAX_LISTED = 1000
@@ -28,22 +28,22 @@ class Events:
 
     async def post(self, request: web.Request) -> web.Response:
         body = await read_body(request)
-        entries, ended = await without_stalling(body, lambda: self._read(body))
-        await self.publisher.publish(entries, KAFKA_PATIENCE)
+        encoded, ended = await in_thread_if_large(body, lambda: self._read(body))
+        await self.publisher.publish(encoded, KAFKA_TIMEOUT)
         for session_id in ended:
             self.feed.forget(session_id)
-        return json_response({"accepted": len(entries)})
+        return json_response({"accepted": len(encoded)})
 
-    def _read(self, body: bytes) -> tuple[list[Entry], list[str]]:
+    def _read(self, body: bytes) -> tuple[list[EncodedEvent], list[str]]:
         """What to publish, and the sessions that have ended."""
-        entries, ended, invalid = list[Entry](), list[str](), list[dict[str, Any]]()
+        encoded, ended, invalid = list[EncodedEvent](), list[str](), list[dict[str, Any]]()
         for index, (place, value) in enumerate(_values(body)):
             if index == MAX_EVENTS:
                 raise Refusal(413, f"more than {MAX_EVENTS} events; send them in several requests")
             try:
                 event = event_from(value)
                 _check(event)
-                entries.append(_within_limit(self.publisher.entry(event)))
+                encoded.append(_within_limit(self.publisher.prepare(event)))
                 ended += [event.session_id] if isinstance(event, SessionEnd) else []
             except InvalidEvent as error:
                 invalid.append({"index": index, "error": f"{place}: {error}"})
@@ -51,7 +51,7 @@ class Events:
                     break
         if invalid:
             raise Refusal(400, f"{invalid[0]['error']}; no event was taken", invalid=invalid)
-        return entries, ended
+        return encoded, ended
 
 
 def _values(body: bytes) -> Iterator[tuple[str, Any]]:
@@ -86,7 +86,7 @@ def _check(event: object) -> None:
         contracts.check(event.contract)
 
 
-def _within_limit(entry: Entry) -> Entry:
-    if len(entry[1]) > MAX_EVENT_BYTES:
-        raise InvalidEvent(f"the event is {len(entry[1])} bytes; the limit is {MAX_EVENT_BYTES}")
-    return entry
+def _within_limit(encoded: EncodedEvent) -> EncodedEvent:
+    if len(encoded[1]) > MAX_EVENT_BYTES:
+        raise InvalidEvent(f"the event is {len(encoded[1])} bytes; the limit is {MAX_EVENT_BYTES}")
+    return encoded

@@ -19,11 +19,11 @@ from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
 from ...schemas.wire import event_from
 from ..web import Refusal, json_response
-from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
+from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
 from .feed import DecisionFeed
 from .hooks import DIALECTS
-from .hooks.dialect import Answer, Call, Dialect, Moment, Payload, context
-from .publisher import Entry, Publisher
+from .hooks.dialect import Answer, Dialect, HookCall, HookKind, Payload, context
+from .publisher import EncodedEvent, Publisher
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +46,20 @@ class Hooks:
         if dialect is None:
             raise Refusal(404, f"no hooks for {name!r:.80}; expected one of {', '.join(DIALECTS)}")
         body = await read_body(request)
-        payload = await without_stalling(body, lambda: _payload(body))
-        moment = dialect.moments.get(payload.hook_event_name)
-        if moment is None:
+        payload = await in_thread_if_large(body, lambda: _payload(body))
+        kind = dialect.hook_kinds.get(payload.hook_event_name)
+        if kind is None:
             return json_response({})
         stop = self._stop(payload)
-        events = self._events(dialect, moment, payload, stop)
+        events = self._events(dialect, kind, payload, stop)
         common = _identity(payload) | {"agent": request.query.get("agent") or dialect.name}
-        await self._report(await without_stalling(body, lambda: self._entries(events, common)))
-        if moment == "prompt":
+        await self._report(await in_thread_if_large(body, lambda: self._encode(events, common)))
+        if kind == "prompt":
             self._feed.user_turn(common["session_id"])
-        elif moment == "end":
+        elif kind == "end":
             self._feed.forget(common["session_id"])
         else:
-            return json_response(self._answer(dialect, moment, payload, stop))
+            return json_response(self._answer(dialect, kind, payload, stop))
         return json_response({})
 
     def _stop(self, payload: Payload) -> Decision | None:
@@ -72,9 +72,9 @@ class Hooks:
         return None
 
     def _events(
-        self, dialect: Dialect, moment: Moment, payload: Payload, stop: Decision | None
+        self, dialect: Dialect, kind: HookKind, payload: Payload, stop: Decision | None
     ) -> list[Fields]:
-        match moment:
+        match kind:
             case "prompt":
                 return [{"type": "user_turn"}]
             case "end":
@@ -92,7 +92,7 @@ class Hooks:
                     and (payload.session_id, call.tool_use_id) not in self._reported
                 ]
 
-    def _call(self, payload: Payload, call: Call, output: Any, failed: bool | None) -> Fields:
+    def _call(self, payload: Payload, call: HookCall, output: Any, failed: bool | None) -> Fields:
         if call.tool_use_id:
             self._reported[payload.session_id[:512], call.tool_use_id[:512]] = None
         return {
@@ -103,35 +103,39 @@ class Hooks:
             "status": {True: "error", False: "ok", None: None}[failed],
         }
 
-    def _entries(self, events: list[Fields], common: Fields) -> list[Entry]:
+    def _encode(self, events: list[Fields], common: Fields) -> list[EncodedEvent]:
         common = common | {"ts": time.time()}
         try:
-            return [self._publisher.entry(event_from(common | fields)) for fields in events]
+            return [self._publisher.prepare(event_from(common | fields)) for fields in events]
         except InvalidEvent as error:
             raise Refusal(400, f"the hook's payload makes no valid event: {error}") from None
 
-    async def _report(self, entries: list[Entry]) -> None:
-        if entries:
-            delivery = asyncio.create_task(self._deliver(entries))
+    async def _report(self, encoded: list[EncodedEvent]) -> None:
+        if encoded:
+            delivery = asyncio.create_task(self._deliver(encoded))
             self._deliveries.add(delivery)
             delivery.add_done_callback(self._deliveries.discard)
             await asyncio.wait([delivery], timeout=_WAIT_SECONDS)
 
-    async def _deliver(self, entries: list[Entry]) -> None:
+    async def _deliver(self, encoded: list[EncodedEvent]) -> None:
         try:
-            await self._publisher.publish(entries, KAFKA_PATIENCE)
+            await self._publisher.publish(encoded, KAFKA_TIMEOUT)
         except (KafkaUnavailable, Refusal) as error:
             log.warning("A hook's event may be lost", extra={"why": str(error)})
 
     def _answer(
-        self, dialect: Dialect, moment: Moment, payload: Payload, stop: Decision | None
+        self, dialect: Dialect, kind: HookKind, payload: Payload, stop: Decision | None
     ) -> Answer:
         """`{}` if all is well: an explicit "allow" would skip the CLI's own permission prompt."""
         hook = payload.hook_event_name
         if stop and (answer := dialect.halt(hook, stop)):
             return answer
         in_force = self._feed.check_in(_identity(payload)["session_id"])
-        if in_force and moment in dialect.heard_at and in_force[-1].id not in self._shown_to_model:
+        if (
+            in_force
+            and kind in dialect.takes_context_at
+            and in_force[-1].id not in self._shown_to_model
+        ):
             self._shown_to_model[in_force[-1].id] = None
             return context(hook, in_force[-1])
         return {}

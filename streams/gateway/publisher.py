@@ -23,11 +23,11 @@ from ..web import Refusal
 log = logging.getLogger(__name__)
 
 _PROBE_EVERY = 1.0  # seconds
-_PROBE_PATIENCE = 5.0
+_PROBE_TIMEOUT = 5.0
 _CHUNK = 50  # events that are prepared before other requests get a turn
 _IN_FLIGHT = 5000  # events of one request
 
-Entry = tuple[bytes, bytes]  # a key and a value
+EncodedEvent = tuple[bytes, bytes]  # a key and a value
 
 
 class Publisher:
@@ -43,20 +43,21 @@ class Publisher:
             self._connect, on=OUTAGE_ERRORS, pause=0.2, on_error=lambda e: self._report(str(e))
         )
 
-    def entry(self, event: Event) -> Entry:
+    def prepare(self, event: Event) -> EncodedEvent:
+        """Scrub and encode an event. A thread may do this."""
         return event.session_id.encode(), encode(self._scrubber.event(event))
 
-    async def publish(self, entries: Sequence[Entry], patience: float) -> None:
-        """Return once Kafka has every entry. Give up when it takes none for `patience` seconds."""
+    async def publish(self, encoded: Sequence[EncodedEvent], timeout: float) -> None:
+        """Return once Kafka has every event. Give up when it takes none for `timeout` seconds."""
         client = self._client
         if self.trouble or client is None:
             raise KafkaUnavailable(f"Kafka is away: {self.trouble}")
         try:
-            for start in range(0, len(entries), _IN_FLIGHT):
-                async with asyncio.timeout(patience):
-                    await self._send(client, entries[start : start + _IN_FLIGHT])
+            for start in range(0, len(encoded), _IN_FLIGHT):
+                async with asyncio.timeout(timeout):
+                    await self._send(client, encoded[start : start + _IN_FLIGHT])
         except TimeoutError:
-            raise KafkaUnavailable(f"Kafka did not answer in {patience:g} s") from None
+            raise KafkaUnavailable(f"Kafka did not answer in {timeout:g} s") from None
         except MessageSizeTooLargeError:
             raise Refusal(413, "an event is over the topic's max.message.bytes") from None
         except KafkaError as error:
@@ -71,10 +72,10 @@ class Publisher:
             await self._watch(self._client)
         raise KafkaUnavailable(self.trouble or "the producer has failed")
 
-    async def _send(self, client: AIOKafkaProducer, entries: Sequence[Entry]) -> None:
+    async def _send(self, client: AIOKafkaProducer, encoded: Sequence[EncodedEvent]) -> None:
         receipts: list[asyncio.Future[object]] = []
         try:
-            for key, value in entries:
+            for key, value in encoded:
                 receipts.append(await client.send(self._connection.topics.events, value, key))
                 if len(receipts) % _CHUNK == 0:
                     await asyncio.sleep(0)
@@ -108,6 +109,6 @@ class Publisher:
 
 async def _answers(client: AIOKafkaProducer) -> bool:
     try:
-        return await asyncio.wait_for(client.client.force_metadata_update(), _PROBE_PATIENCE)
+        return await asyncio.wait_for(client.client.force_metadata_update(), _PROBE_TIMEOUT)
     except TimeoutError:
         return False

@@ -23,11 +23,11 @@ from .traces import Traces
 
 log = logging.getLogger(__name__)
 
-_HEAD_START = 10.0  # seconds
+_STARTUP_WAIT = 10.0  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class GatewaySettings:
     host: str = "127.0.0.1"
     port: int = 4318
     token: str | None = field(default=None, repr=False)
@@ -37,7 +37,7 @@ class Settings:
     layout: Layout = field(default_factory=Layout)
 
 
-async def run_gateway(connection: Connection, settings: Settings) -> None:
+async def run_gateway(connection: Connection, settings: GatewaySettings) -> None:
     """Serve until cancelled, whether or not Kafka is there."""
     require_token(settings.host, settings.token)
     publisher = Publisher(connection, settings.layout, settings.scrubber)
@@ -46,7 +46,7 @@ async def run_gateway(connection: Connection, settings: Settings) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
             tasks.create_task(_follow(connection, publisher, feed))
-            await _head_start(connection, feed)
+            await _wait_for_stops(connection, feed)
             async with serving(_app(publisher, feed, settings), settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
                 await asyncio.Future()
@@ -60,15 +60,15 @@ async def _follow(connection: Connection, publisher: Publisher, feed: DecisionFe
     await feed.run(connection)
 
 
-async def _head_start(connection: Connection, feed: DecisionFeed) -> None:
+async def _wait_for_stops(connection: Connection, feed: DecisionFeed) -> None:
     """If Kafka is there, learn the standing stops before the first hook can ask about them."""
     with suppress(*OUTAGE_ERRORS):
-        async with asyncio.timeout(_HEAD_START):
+        async with asyncio.timeout(_STARTUP_WAIT):
             await wait_for_kafka(connection, 0)
             await feed.caught_up.wait()
 
 
-def _app(publisher: Publisher, feed: DecisionFeed, settings: Settings) -> web.Application:
+def _app(publisher: Publisher, feed: DecisionFeed, settings: GatewaySettings) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if publisher.trouble:
             raise Refusal(503, f"Kafka is away: {publisher.trouble}")

@@ -13,11 +13,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from ...client.kafka import KafkaUnavailable
-from ...history.readers.otlp_calls import Batch, SpanCalls
+from ...history.readers.otlp_calls import ExportedCalls, SpanCalls
 from ...history.readers.otlp_spans import InvalidSpans, spans_from_json, spans_from_protobuf
 from ..web import Refusal, json_response
-from .bodies import KAFKA_PATIENCE, parse_json, read_body, without_stalling
-from .publisher import Entry, Publisher
+from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
+from .publisher import EncodedEvent, Publisher
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +42,15 @@ class Traces:
             response.headers.update(refusal.headers)
             return response
 
-    async def _take(self, request: web.Request) -> Batch:
+    async def _take(self, request: web.Request) -> ExportedCalls:
         kind = request.content_type
         if kind not in (_PROTOBUF, _JSON):
             raise Refusal(415, f"the Content-Type is {kind!r:.80}; expected {_PROTOBUF} or {_JSON}")
         body = await read_body(request)
         try:
-            batch, entries = await without_stalling(body, lambda: self._read(body, kind))
-            if entries:
-                await self._publisher.publish(entries, KAFKA_PATIENCE)
+            batch, encoded = await in_thread_if_large(body, lambda: self._read(body, kind))
+            if encoded:
+                await self._publisher.publish(encoded, KAFKA_TIMEOUT)
         except InvalidSpans as error:
             raise Refusal(400, str(error)) from None
         except KafkaUnavailable as error:
@@ -59,17 +59,17 @@ class Traces:
             self._calls.delivered(batch.calls)
         return batch
 
-    def _read(self, body: bytes, kind: str) -> tuple[Batch, list[Entry]]:
+    def _read(self, body: bytes, kind: str) -> tuple[ExportedCalls, list[EncodedEvent]]:
         if kind == _PROTOBUF:
             spans = spans_from_protobuf(body)
         else:
             spans = spans_from_json(parse_json(body or b"{}"))
         with self._lock:
             batch = self._calls.read(spans)
-        return batch, [self._publisher.entry(call) for call in batch.calls]
+        return batch, [self._publisher.prepare(call) for call in batch.calls]
 
 
-def _receipt(batch: Batch) -> ExportTraceServiceResponse:
+def _receipt(batch: ExportedCalls) -> ExportTraceServiceResponse:
     """Spans that are no tool calls are of no use here, but they are not rejected."""
     message = batch.refusals[0] if batch.refusals else batch.warning
     if message is None:

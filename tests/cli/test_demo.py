@@ -9,13 +9,13 @@ from rich.live import Live
 from loopwarden.cli import demo_screen
 from loopwarden.detectors import Warden
 from loopwarden.schemas import SessionEnd, SessionStart
-from loopwarden.streams.demo.board import Board
-from loopwarden.streams.demo.cast import CAST
+from loopwarden.streams.demo.agents import AGENTS
+from loopwarden.streams.demo.state import DemoState
 from tests.support.fleet import call
 from tests.support.kafka import looping
 from tests.support.local import alive, family, said
 
-STUCK = {role.agent for role in CAST if role.stuck}
+STUCK = {agent.name for agent in AGENTS if agent.stuck}
 
 
 def test_stuck_agents_are_killed_and_the_rest_are_spared(spawn, tmp_path):
@@ -54,23 +54,23 @@ def terminal(monkeypatch, width=80, height=24):
     return console
 
 
-def kill(board, audience, session_id):
+def kill(state, display, session_id):
     warden = Warden()
-    board.on_event(SessionStart(session_id=session_id))
+    state.on_event(SessionStart(session_id=session_id))
     for event in looping(session_id, 5):
-        board.on_event(event)
+        state.on_event(event)
         for decision in warden.judge(event):
-            audience.decision(decision, board.on_decision(decision))
-    board.on_event(end := SessionEnd(session_id=session_id, outcome="stopped"))
-    audience.session_end(end)
+            display.decision(decision, state.on_decision(decision))
+    state.on_event(end := SessionEnd(session_id=session_id, outcome="stopped"))
+    display.session_end(end)
 
 
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (160, 50)])
 def test_the_screen_fills_the_terminal_and_shows_strangers_as_text(monkeypatch, width, height):
-    console, board = terminal(monkeypatch, width, height), Board(CAST)
-    screen = demo_screen.Screen(board, live := Live(console=console), "http://127.0.0.1:8321")
-    kill(board, screen, "reader-1")
-    kill(board, screen, "[red]\x1b[2J")
+    console, state = terminal(monkeypatch, width, height), DemoState(AGENTS)
+    screen = demo_screen.Screen(state, live := Live(console=console), "http://127.0.0.1:8321")
+    kill(state, screen, "reader-1")
+    kill(state, screen, "[red]\x1b[2J")
     screen.frame(75)
     console.print(live.renderable)
 
@@ -78,27 +78,27 @@ def test_the_screen_fills_the_terminal_and_shows_strangers_as_text(monkeypatch, 
     assert len(text.splitlines()) == height
     (row,) = (line for line in text.splitlines() if line.startswith("reader-1"))
     assert row.split()[-3:] == ["•••!••■", "killed:", "exact_repeat"]
-    assert all(role.does in text for role in CAST)
+    assert all(agent.does in text for agent in AGENTS)
     assert "1:15   5 calls   0 finished   1 killed" in text
     assert "[red]" in text
     assert "\x1b" not in text
 
 
 def test_a_decision_that_overtakes_its_call_is_still_shown_after_it():
-    board, warden = Board(CAST), Warden()
-    board.on_event(SessionStart(session_id="reader-1"))
+    state, warden = DemoState(AGENTS), Warden()
+    state.on_event(SessionStart(session_id="reader-1"))
     for seq in range(3):
         event = call("reader-1", seq=seq)
         for decision in warden.judge(event):
-            board.on_decision(decision)
-        board.on_event(event)
-    assert list(board.rows["reader"].marks) == ["ok", "ok", "ok", "warn"]
+            state.on_decision(decision)
+        state.on_event(event)
+    assert list(state.rows["reader"].marks) == ["ok", "ok", "ok", "warn"]
 
 
-def test_plain_lines_tell_the_story_without_the_crowds_warnings(monkeypatch):
-    console, board = terminal(monkeypatch), Board(CAST)
+def test_plain_lines_tell_the_story_without_a_groups_warnings(monkeypatch):
+    console, state = terminal(monkeypatch), DemoState(AGENTS)
     for session_id in ("reader-1", "checkout-7"):
-        kill(board, demo_screen.PlainLines(board), session_id)
+        kill(state, demo_screen.PlainLines(state), session_id)
     assert [line.split()[1:3] for line in console.file.getvalue().splitlines()] == [
         ["WARN", "reader-1"],
         ["STOP", "reader-1"],
@@ -106,4 +106,4 @@ def test_plain_lines_tell_the_story_without_the_crowds_warnings(monkeypatch):
         ["STOP", "checkout-7"],
         ["KILLED", "checkout-7"],
     ]
-    assert "Stuck sessions killed: 1. Healthy ones killed: 1" in demo_screen.summary(board)
+    assert "Stuck sessions killed: 1. Healthy ones killed: 1" in demo_screen.summary(state)

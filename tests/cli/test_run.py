@@ -150,7 +150,7 @@ def test_resume_after_a_signal_loses_and_repeats_nothing(start, tmp_path, how, c
     assert (tmp_path / "finished").read_text().split() == list("12345")
 
 
-def test_resume_ends_an_orphan_whose_keeper_was_killed_too(start, cli, tmp_path):
+def test_resume_ends_an_orphan_whose_wrapper_was_killed_too(start, cli, tmp_path):
     runner = start("--max-iterations", 4, "--", *HANGS_AT_THREE)
     hung = hung_processes(tmp_path)
     second = cli("resume", "state")
@@ -168,10 +168,10 @@ def test_an_iteration_that_finished_as_the_runner_died_is_not_repeated(start, tm
     agent = "touch began; until [ -e go ]; do sleep 0.05; done; echo once | tee -a finished"
     runner = start("--max-iterations", 1, "--", "sh", "-c", agent)
     eventually((tmp_path / "began").exists)
-    [keeper] = psutil.Process(runner.pid).children()
+    [wrapper] = psutil.Process(runner.pid).children()
     runner.send_signal(signal.SIGSTOP)
     (tmp_path / "go").touch()
-    eventually(lambda: is_gone(keeper))
+    eventually(lambda: is_gone(wrapper))
     runner.kill()
     runner.wait()
     assert Loop("state").checkpoints() == []

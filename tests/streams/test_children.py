@@ -30,9 +30,9 @@ def test_children_and_theirs_end_when_the_parent_is_killed(tmp_path):
 def test_a_child_that_ignores_sigterm_is_killed(tmp_path):
     before = set(family(psutil.Process()))
     child = Child(STUBBORN, tmp_path / "child.log")
-    eventually(lambda: "ready" in child.last_words())
+    eventually(lambda: "ready" in child.log_tail())
     started = set(family(psutil.Process())) - before
-    child.stop(patience=0.1)
+    child.stop(timeout=0.1)
     assert not child.running
     eventually(lambda: not alive(started))
 
@@ -44,11 +44,11 @@ def test_a_command_that_cannot_start_leaves_no_watchdog(tmp_path):
     assert set(family(psutil.Process())) <= before
 
 
-def test_last_words_are_text_and_the_previous_log_is_kept(tmp_path):
+def test_the_log_tail_is_text_and_the_previous_log_is_kept(tmp_path):
     log = tmp_path / "child.log"
     assert Child(["/bin/sh", "-c", "echo first; exit 3"], log).wait() == 3
     child = Child(["printf", r"\033[2Jbroken\n\tat some.Frame\n"], log)
     child.wait()
-    assert child.last_words().endswith("broken")
-    assert "\x1b" not in child.last_words()
+    assert child.log_tail().endswith("broken")
+    assert "\x1b" not in child.log_tail()
     assert (tmp_path / "child.previous.log").read_text() == "first\n"

@@ -18,7 +18,7 @@ interface Step {
   readonly usage: { totalTokens: number | undefined };
 }
 
-interface Progress {
+interface WithSteps {
   steps: readonly Step[];
 }
 
@@ -44,17 +44,17 @@ export class Supervisor {
   /** Spread these into the call. A decision takes effect between steps, once it has arrived. */
   watch({ sessionId, maxSteps = 100 }: WatchOptions = {}) {
     return {
-      prepareStep: ({ steps, messages }: Progress & { messages: ModelMessage[] }) => {
+      prepareStep: ({ steps, messages }: WithSteps & { messages: ModelMessage[] }) => {
         const advice = this.#follow(steps, sessionId)?.newAdvice();
         const warning = { role: "user" as const, content: `[Loopwarden] ${advice}` };
         return advice ? { messages: [...messages, warning] } : undefined;
       },
-      stopWhen: async ({ steps }: Progress) => {
+      stopWhen: async ({ steps }: WithSteps) => {
         const run = this.#follow(steps, sessionId);
         await setImmediate(); // lets in what has already arrived
         return run?.mustStop() || steps.length >= maxSteps;
       },
-      onEnd: ({ steps }: Progress) => this.#follow(steps, sessionId)?.end(),
+      onEnd: ({ steps }: WithSteps) => this.#follow(steps, sessionId)?.end(),
     };
   }
 

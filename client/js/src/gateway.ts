@@ -13,7 +13,7 @@ export class Gateway {
   readonly headers: Record<string, string>;
   readonly #base: URL;
   readonly #onError: (error: Error) => void;
-  #lastTrouble = "";
+  #lastError = "";
 
   constructor({ url, token, onError }: GatewayOptions) {
     const address = url ?? (process.env.LOOPWARDEN_URL || "http://127.0.0.1:4318");
@@ -31,11 +31,11 @@ export class Gateway {
   }
 
   /** Report trouble, unless it is the same as the last: an outage is retried many times. */
-  complain(what: string, cause?: unknown): void {
+  reportError(what: string, cause?: unknown): void {
     const detail = cause instanceof Error ? (cause.cause ?? cause) : cause;
     const message = detail === undefined ? what : `${what}: ${detail}`;
-    if (message === this.#lastTrouble) return;
-    this.#lastTrouble = message;
+    if (message === this.#lastError) return;
+    this.#lastError = message;
     try {
       this.#onError(new Error(message, { cause }));
     } catch {
@@ -44,7 +44,7 @@ export class Gateway {
   }
 
   recovered(): void {
-    this.#lastTrouble = "";
+    this.#lastError = "";
   }
 }
 

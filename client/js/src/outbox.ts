@@ -53,7 +53,7 @@ export class Outbox {
 
   refuse(why: unknown): false {
     this.#counts.invalid += 1;
-    this.#gateway.complain("an event was not sent", why);
+    this.#gateway.reportError("an event was not sent", why);
     return false;
   }
 
@@ -75,7 +75,7 @@ export class Outbox {
         failures = 0;
       } catch (error) {
         if (this.#closing.signal.aborted) break;
-        this.#gateway.complain("cannot send events yet", error);
+        this.#gateway.reportError("cannot send events yet", error);
         await setTimeout(backOff(failures++), null, { ref: false }); // an outage delays no exit
       }
     }
@@ -101,7 +101,7 @@ export class Outbox {
       // The gateway took none of the batch. Only those that it names are at fault.
       const named = indexesIn(text);
       this.#counts.invalid += this.#remove((i) => i < batch.length && (named?.has(i) ?? true));
-      this.#gateway.complain("the gateway refused an event", text.slice(0, 300));
+      this.#gateway.reportError("the gateway refused an event", text.slice(0, 300));
     } else {
       throw new Error(`the gateway answered ${status}: ${text.trim().slice(0, 300)}`);
     }

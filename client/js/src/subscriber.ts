@@ -21,7 +21,7 @@ export interface SubscriberOptions extends GatewayOptions {
   onEscalate?: Callback;
   /** The session recovered, or was pardoned or resumed. */
   onContinue?: Callback;
-  /** The session met its contract. That is a success, and `onStop` does not hear of it. */
+  /** The session met its contract. That is a success, and `onStop` is not called for it. */
   onDone?: Callback;
   onFleet?: Callback;
   /** Hears all that the others do. */
@@ -104,10 +104,10 @@ export class Subscriber {
             this.#catchUp(standing);
             failures = 0;
           } else if (decision && message.event === "standing") standing.push(decision);
-          else if (decision) this.#hear(decision, Date.now() / 1000, true);
+          else if (decision) this.#receive(decision, Date.now() / 1000, true);
         }
       } catch (error) {
-        if (!signal.aborted) this.#gateway.complain("cannot hear decisions for now", error);
+        if (!signal.aborted) this.#gateway.reportError("cannot hear decisions for now", error);
       }
       await setTimeout(backOff(failures++), null, { ref: keepAlive, signal }).catch(() => {});
     }
@@ -122,15 +122,15 @@ export class Subscriber {
     }
     const isFirst = this.#becomeReady !== undefined;
     for (const stop of stops) {
-      if (isFirst) this.#hear(stop, 0, (stop.ts ?? 0) >= this.#since);
-      else this.#hear(stop, Date.now() / 1000, true); // if unseen, it came while we were cut off
+      if (isFirst) this.#receive(stop, 0, (stop.ts ?? 0) >= this.#since);
+      else this.#receive(stop, Date.now() / 1000, true); // if unseen, it came while we were cut off
     }
     this.#becomeReady?.();
     this.#becomeReady = undefined;
     this.#gateway.recovered();
   }
 
-  #hear(decision: Decision, at: number, isNews: boolean): void {
+  #receive(decision: Decision, at: number, isNews: boolean): void {
     if (!this.#wants(decision) || this.#seen.has(decision.id)) return;
     const before = this.#inForce.get(decision.session_id) ?? [];
     if (before.some((each) => each.decision.id === decision.id)) return;
@@ -157,7 +157,7 @@ export class Subscriber {
     try {
       await callback?.(decision);
     } catch (error) {
-      this.#gateway.complain(`a callback failed on decision ${decision.id}`, error);
+      this.#gateway.reportError(`a callback failed on decision ${decision.id}`, error);
     }
   }
 }

@@ -1,8 +1,10 @@
 """Hooks of coding CLIs. Each heeds different answers, so each has a dialect of its own."""
 
-from .claude_code import ClaudeCode
-from .codex import Codex
+from .claude_code import ClaudeCodeDialect
+from .codex import CodexDialect
 from .dialect import Dialect
-from .gemini import Gemini
+from .gemini import GeminiDialect
 
-DIALECTS: dict[str, Dialect] = {each.name: each for each in (ClaudeCode(), Codex(), Gemini())}
+DIALECTS: dict[str, Dialect] = {
+    each.name: each for each in (ClaudeCodeDialect(), CodexDialect(), GeminiDialect())
+}

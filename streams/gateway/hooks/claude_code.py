@@ -7,13 +7,13 @@ therefore needs both.
 from typing import Any
 
 from ....schemas.decisions import Decision
-from .dialect import TIMEOUT_SECONDS, Answer, Call, Dialect, deny, end_run
+from .dialect import TIMEOUT_SECONDS, Answer, Dialect, HookCall, deny, end_run
 
 
-class ClaudeCode(Dialect):
+class ClaudeCodeDialect(Dialect):
     name = "claude-code"
     settings_file = "~/.claude/settings.json, or .claude/settings.json in a project"
-    moments = {
+    hook_kinds = {
         "UserPromptSubmit": "prompt",
         "PreToolUse": "before_call",
         "PostToolUse": "after_call",
@@ -21,9 +21,9 @@ class ClaudeCode(Dialect):
         "PostToolBatch": "after_batch",  # the only one that tells of calls that others denied
         "SessionEnd": "end",
     }
-    heard_at = ("before_call", "after_call")
+    takes_context_at = ("before_call", "after_call")
 
-    def result(self, call: Call) -> tuple[Any, bool | None]:
+    def result(self, call: HookCall) -> tuple[Any, bool | None]:
         if call.error is not None:
             return call.error, True
         match call.tool_response:

@@ -7,21 +7,21 @@ therefore denies every further call.
 from typing import Any
 
 from ....schemas.decisions import Decision
-from .dialect import TIMEOUT_SECONDS, Answer, Call, Dialect, curl, deny
+from .dialect import TIMEOUT_SECONDS, Answer, Dialect, HookCall, curl, deny
 
 
-class Codex(Dialect):
+class CodexDialect(Dialect):
     name = "codex"
     settings_file = "~/.codex/hooks.json, or .codex/hooks.json in a project"
     setup_note = "Then approve the hooks with /hooks: Codex silently skips them until you do."
-    moments = {
+    hook_kinds = {
         "UserPromptSubmit": "prompt",
         "PreToolUse": "before_call",
         "PostToolUse": "after_call",
     }
-    heard_at = ("before_call", "after_call")
+    takes_context_at = ("before_call", "after_call")
 
-    def result(self, call: Call) -> tuple[Any, bool | None]:
+    def result(self, call: HookCall) -> tuple[Any, bool | None]:
         return call.tool_response, None  # it sends no exit code
 
     def halt(self, hook: str, stop: Decision) -> Answer | None:

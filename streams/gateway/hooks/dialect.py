@@ -9,13 +9,13 @@ from msgspec import Struct
 from ....schemas.decisions import Decision
 
 Answer = dict[str, Any]
-Moment = Literal["prompt", "before_call", "after_call", "after_batch", "end"]
+HookKind = Literal["prompt", "before_call", "after_call", "after_batch", "end"]
 
 TIMEOUT_SECONDS = 2  # after this the CLI goes on without us
 _MOST_TEXT = 4000  # Claude Code cuts at 10,000
 
 
-class Call(Struct, kw_only=True):
+class HookCall(Struct, kw_only=True):
     tool_name: str = ""
     tool_input: Any = None
     tool_use_id: str | None = None
@@ -23,24 +23,24 @@ class Call(Struct, kw_only=True):
     error: Any = None
 
 
-class Payload(Call, kw_only=True):
+class Payload(HookCall, kw_only=True):
     """What a CLI sends. Other fields are ignored, the prompt among them."""
 
     session_id: str
     hook_event_name: str
     agent_id: str | None = None  # of a subagent
-    tool_calls: list[Call] = []
+    tool_calls: list[HookCall] = []
 
 
 class Dialect(ABC):
     name: str
     settings_file: str
     setup_note: str = ""
-    moments: dict[str, Moment]  # by the CLI's name for the hook
-    heard_at: tuple[Moment, ...]  # when added context reaches the model
+    hook_kinds: dict[str, HookKind]  # by the CLI's name for the hook
+    takes_context_at: tuple[HookKind, ...]  # when added context reaches the model
 
     @abstractmethod
-    def result(self, call: Call) -> tuple[Any, bool | None]:
+    def result(self, call: HookCall) -> tuple[Any, bool | None]:
         """The call's output without what changes every time, and whether it failed, if known."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Dialect(ABC):
 
     def settings(self, url: str, with_token: bool) -> dict[str, Any]:
         entry = [{"hooks": [self.handler(url, with_token)]}]
-        return {"hooks": dict.fromkeys(self.moments, entry)}
+        return {"hooks": dict.fromkeys(self.hook_kinds, entry)}
 
 
 def explained(decision: Decision) -> str:

@@ -8,24 +8,24 @@ import re
 from typing import Any
 
 from ....schemas.decisions import Decision
-from .dialect import TIMEOUT_SECONDS, Answer, Call, Dialect, curl, end_run
+from .dialect import TIMEOUT_SECONDS, Answer, Dialect, HookCall, curl, end_run
 
 _WRAPPING = re.compile(r"^(?:</?untrusted_context>|Process Group PGID: .*)$\n?", re.MULTILINE)
 _FAILED = re.compile(r"^Exit Code: -?[1-9]\d*$", re.MULTILINE)
 
 
-class Gemini(Dialect):
+class GeminiDialect(Dialect):
     name = "gemini"
     settings_file = "~/.gemini/settings.json, or .gemini/settings.json in a project"
-    moments = {
+    hook_kinds = {
         "BeforeAgent": "prompt",
         "BeforeTool": "before_call",
         "AfterTool": "after_call",
         "SessionEnd": "end",
     }
-    heard_at = ("after_call",)
+    takes_context_at = ("after_call",)
 
-    def result(self, call: Call) -> tuple[Any, bool | None]:
+    def result(self, call: HookCall) -> tuple[Any, bool | None]:
         response: Any = call.tool_response
         match call.tool_response:
             case {"llmContent": str(text)}:

@@ -6,7 +6,7 @@ import pytest
 
 from loopwarden.history.outcomes import read_labels
 from loopwarden.history.readers import Reading
-from loopwarden.history.tuning import wording
+from loopwarden.history.tuning import summary_text
 from loopwarden.history.tuning.archive import archived
 from loopwarden.history.tuning.policy_file import policy_text
 from loopwarden.history.tuning.report import report_html
@@ -44,7 +44,7 @@ def test_agents_with_30_successes_get_their_own_setting_and_the_others_share_one
     assert groups == {None: ["(unnamed)", "a"], "quick": ["quick"], "slow": ["slow"]}
     assert step_bound(tuning.policy, "quick") == 8
     assert 35 <= step_bound(tuning.policy, "slow") <= 60
-    assert tuning.is_confirmed and "within the budget" in wording.promise(tuning)
+    assert tuning.is_confirmed and "within the budget" in summary_text.promise(tuning)
     assert tuning.held_out.saved > 0.7 > tuning.before.saved
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from ..streams import logs
-from .layout import layout_options
 from .options import Command, env_option, kafka_options, with_options
+from .topic_options import topic_options
 
 _OPTIONS = (
     env_option(
@@ -20,7 +20,7 @@ _OPTIONS = (
         type=click.Choice(["text", "json"]),
         help="By default, text on a terminal and JSON elsewhere.",
     ),
-    layout_options,
+    topic_options,
     kafka_options,
 )
 

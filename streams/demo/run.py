@@ -13,27 +13,27 @@ from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import SessionEnd
 from ...schemas.wire import decode_event
-from .board import Board
-from .cast import CAST
+from .agents import AGENTS
 from .orchestrator import Orchestrator
+from .state import DemoState
 
 FRAME_SECONDS = 0.2
 SETTLE_SECONDS = 1.5  # for decisions on the last calls
 CONFIRM_SECONDS = 20.0  # at most, for their kills
 
 
-class Audience(Protocol):
-    """Whatever shows the demo. It is told of things after the board is."""
+class Display(Protocol):
+    """Whatever shows the demo. It is told of things after the state is."""
 
-    def decision(self, decision: Decision, is_news: bool) -> None: ...
+    def decision(self, decision: Decision, is_notable: bool) -> None: ...
     def session_end(self, event: SessionEnd) -> None: ...
     def frame(self, seconds: float) -> None: ...
 
 
-async def show(
+async def run_demo(
     connection: Connection,
-    board: Board,
-    audience: Audience,
+    state: DemoState,
+    display: Display,
     duration: float,
     supervise: Callable[[], None],
 ) -> None:
@@ -43,14 +43,14 @@ async def show(
     async with AsyncEmitter(connection) as emitter, subscriber:
         orchestrator = Orchestrator(emitter, subscriber, duration)
         tasks = (
-            asyncio.create_task(orchestrator.run(CAST)),
-            asyncio.create_task(_follow_decisions(decisions, board, audience)),
-            asyncio.create_task(_follow_events(connection, board, audience)),
+            asyncio.create_task(orchestrator.run(AGENTS)),
+            asyncio.create_task(_follow_decisions(decisions, state, display)),
+            asyncio.create_task(_follow_events(connection, state, display)),
         )
         try:
-            while not _is_over(board, orchestrator.seconds() - duration):
+            while not _is_over(state, orchestrator.seconds() - duration):
                 supervise()
-                audience.frame(min(orchestrator.seconds(), duration))
+                display.frame(min(orchestrator.seconds(), duration))
                 for failed in (await asyncio.wait(tasks, timeout=FRAME_SECONDS))[0]:
                     failed.result()
         finally:
@@ -59,24 +59,24 @@ async def show(
             await asyncio.wait(tasks)
 
 
-def _is_over(board: Board, overtime: float) -> bool:
-    return overtime > (CONFIRM_SECONDS if board.unconfirmed else SETTLE_SECONDS)
+def _is_over(state: DemoState, overtime: float) -> bool:
+    return overtime > (CONFIRM_SECONDS if state.unconfirmed else SETTLE_SECONDS)
 
 
 async def _follow_decisions(
-    decisions: asyncio.Queue[Decision], board: Board, audience: Audience
+    decisions: asyncio.Queue[Decision], state: DemoState, display: Display
 ) -> None:
     while True:
         decision = await decisions.get()
-        audience.decision(decision, board.on_decision(decision))
+        display.decision(decision, state.on_decision(decision))
 
 
-async def _follow_events(connection: Connection, board: Board, audience: Audience) -> None:
+async def _follow_events(connection: Connection, state: DemoState, display: Display) -> None:
     async with consumer(connection) as client:
         await partitions_of(client, connection.topics.events)
         async for record in cast(AsyncIterable[Record], client):
             with suppress(InvalidEvent):
                 event = decode_event(record.value or b"")
-                board.on_event(event)
+                state.on_event(event)
                 if type(event) is SessionEnd:
-                    audience.session_end(event)
+                    display.session_end(event)

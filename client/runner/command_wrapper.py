@@ -1,6 +1,6 @@
 """Runs one command for the runner, and outlives the runner just long enough to tidy up.
 
-    python keeper.py FOLDER LOCK_DESCRIPTOR COMMAND...
+    python command_wrapper.py FOLDER LOCK_DESCRIPTOR COMMAND...
 
 The command reads FOLDER/input and its output goes to FOLDER/output. If it ends by itself, that is
 recorded in FOLDER/result even if the runner has just been killed. If our standard input closes

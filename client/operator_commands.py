@@ -11,10 +11,10 @@ from .kafka import STALL_SECONDS, publish
 from .topics import ensure_topics
 
 
-async def order_and_wait(
-    connection: Connection, order: Event, expected: Action, seconds: float
+async def publish_and_wait(
+    connection: Connection, command: Event, expected: Action, seconds: float
 ) -> Decision | None:
-    """Publish the order. None if its session gets no such decision in that time."""
+    """Publish the command. None if its session gets no such decision in that time."""
     await ensure_topics(connection)
     listening = asyncio.Event()
 
@@ -22,7 +22,7 @@ async def order_and_wait(
         try:
             async with aclosing(follow(connection, on_live=listening.set)) as decisions:
                 async for decision, _ in decisions:
-                    if (decision.session_id, decision.action) == (order.session_id, expected):
+                    if (decision.session_id, decision.action) == (command.session_id, expected):
                         return decision
             return None
         finally:
@@ -31,7 +31,7 @@ async def order_and_wait(
     answering = asyncio.create_task(answer())
     try:
         await asyncio.wait([asyncio.create_task(listening.wait())], timeout=STALL_SECONDS)
-        await publish(connection, [order])
+        await publish(connection, [command])
         done, _ = await asyncio.wait([answering], timeout=seconds)
         return answering.result() if done else None
     finally:

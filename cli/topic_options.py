@@ -22,7 +22,7 @@ _OPTIONS = (
 )
 
 
-def layout_options(command: Command) -> Command:
+def topic_options(command: Command) -> Command:
     """Add the topic flags, and pass them to the command as one `layout`."""
 
     @functools.wraps(command)

@@ -1,4 +1,4 @@
-"""What `stop` and `pardon` share: send an operator's order, and show what came of it."""
+"""What `stop` and `pardon` share: send an operator's command, and show what came of it."""
 
 import uuid
 
@@ -26,11 +26,11 @@ _OPTIONS = (
 )
 
 
-def order_options(command: Command) -> Command:
+def operator_options(command: Command) -> Command:
     return with_options(_OPTIONS, command)
 
 
-def give_order(
+def send_command(
     kind: str,
     expected: Action,
     otherwise: str,
@@ -44,10 +44,10 @@ def give_order(
     """`otherwise` says why a worker might decide nothing."""
     import asyncio
 
-    from ..client.orders import order_and_wait
+    from ..client.operator_commands import publish_and_wait
 
-    order = {"type": kind, "session_id": session, "id": uuid.uuid4().hex, "reason": reason}
-    decision = asyncio.run(order_and_wait(connection, event_from(order), expected, wait))
+    event = {"type": kind, "session_id": session, "id": uuid.uuid4().hex, "reason": reason}
+    decision = asyncio.run(publish_and_wait(connection, event_from(event), expected, wait))
     err.print(
         f"Sent a {kind} for {printable(session)} to {connection.topics.events}", soft_wrap=True
     )

@@ -7,16 +7,16 @@ from typing import Literal
 
 from ...schemas.decisions import Decision
 from ...schemas.events import Event, SessionEnd, SessionStart, ToolCall
-from .cast import Role
+from .agents import DemoAgent
 
 Mark = Literal["ok", "error", "warn", "stop"]
 
 
 @dataclass
-class Row:
-    """A role's latest session, or all of its sessions if it has many at once."""
+class AgentRow:
+    """A agent's latest session, or all of its sessions if it has many at once."""
 
-    role: Role
+    agent: DemoAgent
     session_id: str = ""
     marks: deque[Mark] = field(default_factory=lambda: deque(maxlen=40))  # of the latest calls
     decision: Decision | None = None
@@ -25,8 +25,8 @@ class Row:
     outcomes: Counter[str | None] = field(default_factory=Counter[str | None])
 
     @property
-    def is_crowd(self) -> bool:
-        return self.role.copies > 1
+    def is_group(self) -> bool:
+        return self.agent.copies > 1
 
     def add_call(self, call: ToolCall) -> None:
         """The two topics are read apart, so a decision can overtake the call that caused it."""
@@ -36,11 +36,11 @@ class Row:
         self.marks.extend((call.status or "ok", *verdict))
 
 
-class Board:
+class DemoState:
     """Anyone may send to the demo's Kafka; only the cast has rows."""
 
-    def __init__(self, cast: Sequence[Role]) -> None:
-        self.rows = {role.agent: Row(role) for role in cast}
+    def __init__(self, agents: Sequence[DemoAgent]) -> None:
+        self.rows = {agent.name: AgentRow(agent) for agent in agents}
         self.calls = 0
         self.feed: deque[Decision] = deque(maxlen=100)
         self.outage: Decision | None = None  # the fleet's latest decision about one
@@ -53,10 +53,10 @@ class Board:
         return self._stopped & self._running
 
     def ended(self, outcome: str, stuck: bool | None = None) -> int:
-        rows = (row for row in self.rows.values() if stuck in (None, row.role.stuck))
+        rows = (row for row in self.rows.values() if stuck in (None, row.agent.stuck))
         return sum(row.outcomes[outcome] for row in rows)
 
-    def row_of(self, session_id: str) -> Row | None:
+    def row_of(self, session_id: str) -> AgentRow | None:
         return self.rows.get(session_id.rpartition("-")[0])
 
     def on_event(self, event: Event) -> None:
@@ -65,7 +65,7 @@ class Board:
         if type(event) is SessionStart:
             self._running.add(event.session_id)
             row.session_id, row.decision, row.outcome = event.session_id, None, None
-            if not row.is_crowd:
+            if not row.is_group:
                 row.marks.clear()
         elif type(event) is ToolCall:
             self.calls += 1
@@ -82,7 +82,7 @@ class Board:
         row = self.row_of(decision.session_id)
         if decision.strategy == "shared_outage":
             self.outage = decision
-        elif row and row.is_crowd and not decision.halts:
+        elif row and row.is_group and not decision.halts:
             return False
         elif row and row.session_id == decision.session_id:
             row.decision = decision

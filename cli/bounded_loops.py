@@ -52,13 +52,13 @@ def bounds_options(command: Command) -> Command:
     return with_bounds
 
 
-def if_given(connection: Connection) -> Connection | None:
+def explicit_connection(connection: Connection) -> Connection | None:
     """The connection, if a flag or a variable names a broker."""
     source = click.get_current_context().get_parameter_source("broker")
     return None if source is ParameterSource.DEFAULT else connection
 
 
-def drive(
+def run_stage(
     state_dir: Path,
     connection: Connection,
     as_json: bool,
@@ -74,7 +74,7 @@ def drive(
     logging.getLogger("aiokafka").propagate = False  # it logs errors that it goes on to retry
     signals: list[int] = []
     observer = functools.partial(_show_checkpoint, as_json=as_json)
-    loop = Loop(state_dir, connection=if_given(connection), on_checkpoint=observer)
+    loop = Loop(state_dir, connection=explicit_connection(connection), on_checkpoint=observer)
     hint = f"Go on with: loopwarden resume {shlex.quote(str(state_dir))}"
 
     async def until_signalled() -> "Result":

@@ -15,9 +15,9 @@ from ...detectors.state.meter import Usage
 from ...schemas.bounds import Bounds
 from ..connection import Connection
 from . import processes, steps, until
-from .fleet import Link, linked
+from .fleet import FleetLink, fleet_link
 from .folder import StateFolder
-from .records import Iteration, LoopRefused, Result, State, Status
+from .records import Iteration, LoopRefused, LoopState, Result, Status
 from .repeats import Repeats
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,13 @@ _UNMETERED = Finding(
 )
 
 
-class Engine:
+class Stage:
     """One stage of a loop, from `run` or `resume` to its end. The folder must be locked."""
 
     def __init__(
         self,
         folder: StateFolder,
-        state: State,
+        state: LoopState,
         function: steps.Function | None,
         check: steps.Function | None,
         observer: Observer | None,
@@ -50,7 +50,9 @@ class Engine:
         self.function, self.check, self.observer = function, check, observer
         self.last: Iteration | None = None
         self._usage = Usage(seconds=state.seconds)
-        self._zero: float | None = None  # when no time had been used, by the monotonic clock
+        self._clock_origin: float | None = (
+            None  # when no time had been used, by the monotonic clock
+        )
         self._repeats, self._repeating = Repeats(), None
         self._unmetered, self._warned_of_cost = 0, False
 
@@ -60,22 +62,22 @@ class Engine:
 
     @property
     def usage(self) -> Usage:
-        if self._zero is not None:
-            self._usage.seconds = time.monotonic() - self._zero
+        if self._clock_origin is not None:
+            self._usage.seconds = time.monotonic() - self._clock_origin
         return self._usage
 
     async def recover(self, allowance: Bounds) -> None:
         """Take in all that earlier stages finished, and extend the bounds as the stream would."""
-        await asyncio.to_thread(processes.settle, self.folder.scratch)
+        await asyncio.to_thread(processes.end_leftovers, self.folder.scratch)
         worked = 0.0
         for checkpoint in self.folder.checkpoints():
             self._count(checkpoint)
             worked += checkpoint.seconds
         if self.state.judged > self.usage.iterations:
             raise LoopRefused(f"{self.folder.path}: checkpoint {self.state.judged} is missing")
-        if attempt := processes.recorded(self.folder.scratch / str(self.usage.iterations + 1)):
-            worked += attempt.seconds
-            self._keep(attempt)
+        if execution := processes.recorded(self.folder.scratch / str(self.usage.iterations + 1)):
+            worked += execution.seconds
+            self._record(execution)
         self._usage.seconds = max(self._usage.seconds, worked)
         state, usage = self.state, self.usage
         # A bound that was used up just before a crash has yet to stop the loop.
@@ -85,8 +87,8 @@ class Engine:
 
     async def run(self, connection: Connection | None, resumed: bool) -> Result:
         self._save("running", "")
-        async with linked(connection, self.plan, self._bound_reached) as link:
-            self._zero = time.monotonic() - self._usage.seconds
+        async with fleet_link(connection, self.plan, self._bound_reached) as link:
+            self._clock_origin = time.monotonic() - self._usage.seconds
             if self.last and self.last.iteration > self.state.judged:
                 link.report(self.last)  # the last runner may have died before it could
             link.begin(self.plan, self._left(), resumed)
@@ -109,13 +111,13 @@ class Engine:
             handoff=self.last.output if self.last else None,
         )
 
-    async def _race(self, link: Link) -> Finding:
+    async def _race(self, link: FleetLink) -> Finding:
         """Iterate until that ends by itself, the time is up, or the control topic says stop."""
         work = asyncio.create_task(self._iterate(link))
         try:
-            rivals: list[asyncio.Future[Any]] = [work, link.stop]
+            first_of: list[asyncio.Future[Any]] = [work, link.stop]
             await asyncio.wait(
-                rivals, timeout=self._left().max_seconds, return_when="FIRST_COMPLETED"
+                first_of, timeout=self._left().max_seconds, return_when="FIRST_COMPLETED"
             )
         finally:
             work.cancel()
@@ -129,7 +131,7 @@ class Engine:
             return out_of_time
         raise asyncio.CancelledError  # the function itself raised it
 
-    async def _iterate(self, link: Link) -> Finding:
+    async def _iterate(self, link: FleetLink) -> Finding:
         while True:
             if self.last and self.last.iteration > self.state.judged:
                 if await self._meets_contract(self.last):
@@ -143,11 +145,11 @@ class Engine:
             await asyncio.sleep(0)  # a function that never awaits must not keep a stop out
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # nor must one that swallows its cancellation
-            link.report(self._keep(await self._attempt()))
+            link.report(self._record(await self._execute()))
 
-    async def _attempt(self) -> processes.Attempt:
+    async def _execute(self) -> processes.Execution:
         if self.function:
-            return await steps.attempt_function(self.function, self.handoff)
+            return await steps.execute_function(self.function, self.handoff)
         number, stdin = self.usage.iterations + 1, steps.as_stdin(self.handoff)
         scratch, env = self.folder.scratch / str(number), self._environment(number)
         return await processes.execute(self.plan.command or (), stdin, scratch, self.plan.cwd, env)
@@ -159,12 +161,12 @@ class Engine:
             self.observer(last, missing)
         return missing == []
 
-    def _keep(self, attempt: processes.Attempt) -> Iteration:
-        checkpoint = steps.checkpoint_of(self.usage.iterations + 1, self.handoff, attempt)
+    def _record(self, execution: processes.Execution) -> Iteration:
+        checkpoint = steps.checkpoint_of(self.usage.iterations + 1, self.handoff, execution)
         self.folder.add(checkpoint)
         shutil.rmtree(self.folder.scratch, ignore_errors=True)
         self._count(checkpoint)
-        self._watch_metering(checkpoint)
+        self._check_usage_is_reported(checkpoint)
         if self.plan.stop_on_repeats:
             self._repeating = self._repeats.add(checkpoint.output)
         return checkpoint
@@ -175,7 +177,7 @@ class Engine:
         self._usage.cost_usd += checkpoint.cost_usd or 0.0
         self._usage.tokens += checkpoint.tokens or 0
 
-    def _watch_metering(self, checkpoint: Iteration) -> None:
+    def _check_usage_is_reported(self, checkpoint: Iteration) -> None:
         """A cost bound on an agent that never says what it costs is no bound at all."""
         bounds = self.state.bounds
         if bounds.max_cost_usd and checkpoint.cost_usd is None and not self._warned_of_cost:
