@@ -71,5 +71,5 @@ def _run_on(stack: "Stack", duration: float | None, as_json: bool) -> str:
             display, usual = JsonLines() if as_json else PlainLines(state), UNATTENDED_SECONDS
         seconds = duration or usual
         run_until_signalled(run_demo(stack.connection, state, display, seconds, stack.supervise))
-        interrupt_on_signals()  # the event loop took its handlers with it
+        interrupt_on_signals()  # closing the event loop removed the signal handlers
     return summary(state)

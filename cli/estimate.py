@@ -51,7 +51,7 @@ def command(files: tuple[str, ...], labels: str | None, share: float, as_json: b
 
 
 def _state_folders_in(name: str) -> list[str]:
-    """What is in a folder of state folders; anything else stays as it is."""
+    """The entries of a folder that holds state folders. Any other name is returned as it is."""
     holds_loops = any(Path(name).glob("*/loop.json"))
     return sorted(map(str, Path(name).iterdir())) if holds_loops else [name]
 

@@ -36,7 +36,7 @@ def _format_options(
 
 
 def _row(option: click.Option, ctx: click.Context, variable: bool) -> tuple[str, str] | None:
-    """Without a number's range, which the error for a wrong one gives."""
+    """An option's line of help. It leaves out a number's range, which the error message gives."""
     if (record := option.get_help_record(ctx)) is None:
         return None
     extra = option.get_help_extra(ctx)

@@ -46,7 +46,7 @@ def with_progress(events: "Reading") -> Iterator[Event]:
 
 
 def read_events(paths: Iterable[str]) -> Iterator[Event]:
-    """Shorthand for both. The error for unreadable files is raised after the last event."""
+    """`reading` with `with_progress`. Unreadable files raise an error after the last event."""
     with reading(paths) as events:
         yield from with_progress(events)
 

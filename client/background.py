@@ -11,7 +11,8 @@ from typing import Any
 
 Main = Callable[[], Coroutine[Any, Any, None]]
 
-# The first look-up of a host would import this, and a fork just then leaves the child half of it.
+# The first DNS look-up would import this codec. A fork during that import would leave the child
+# with a half-imported module, so import it now.
 codecs.lookup("idna")
 
 _thread = threading.local()
@@ -43,14 +44,14 @@ class Background:
 
 
 def silence_in_background(library: str) -> None:
-    """Drop what a library that has been imported logs on our threads, and on no others."""
+    """Drop the library's log records from our background threads only. Import it first."""
     for name in [*logging.root.manager.loggerDict]:
         if name.partition(".")[0] == library:
             logging.getLogger(name).addFilter(lambda _: not hasattr(_thread, "is_ours"))
 
 
 class _InlineLoop(asyncio.SelectorEventLoop):
-    """Looks up names on its own thread: Python shuts its thread pools before exit handlers run."""
+    """Does DNS look-ups inline, since Python shuts its thread pools before exit handlers run."""
 
     def run_in_executor(
         self, executor: Any, func: Callable[..., Any], *args: Any

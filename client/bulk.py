@@ -1,4 +1,4 @@
-"""Publishes recorded events as they are and in their order. Unlike an emitter, it waits."""
+"""Publishes recorded events as they are and in their order. Unlike an emitter, it blocks."""
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 # pyright: reportUnknownArgumentType=false

@@ -1,4 +1,4 @@
-"""Follows the decisions."""
+"""Reads the decisions from the control topic or the shadow topic."""
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 # pyright: reportUnknownArgumentType=false
@@ -17,7 +17,7 @@ from .topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
-REMEMBERED = 100_000  # ids, to know a duplicate
+REMEMBERED = 100_000  # ids of decisions, for dropping duplicates
 
 
 async def follow(
@@ -28,9 +28,10 @@ async def follow(
     on_live: Callable[[], None] = lambda: None,
     on_wait: Callable[[str], None] = lambda cause: None,
 ) -> AsyncGenerator[Received]:
-    """Each decision once, for ever and through Kafka's outages.
+    """Yield each decision once, for ever, reconnecting after Kafka's outages.
 
-    `on_live` is called when what was there before has been read, or skipped.
+    `on_live` is called once the decisions already in the topic have been read or skipped.
+    `on_wait` is called with the cause, repeatedly, while Kafka is away.
     """
     topic = connection.topics.shadow if shadow else connection.topics.control
     reader = _Reader(on_live)

@@ -75,7 +75,7 @@ class BaseEmitter:
         _emitters.add(self)
 
     def emit(self, event: Event | Fields) -> bool:
-        """Take an event as it is now. False if it is already plain that it will not be sent.
+        """Copy an event to the buffer. False if it is known at once that it will not be sent.
 
         It gets a `ts` if it has none, and an `id` if it has neither that nor a `seq`.
         """
@@ -130,7 +130,10 @@ class BaseEmitter:
         weakref.finalize(self._outbox, finalizer.cancel).atexit = False
 
     def _after_fork(self) -> None:
-        """The parent sends what was waiting. Collecting its outbox here would close its sockets."""
+        """Start afresh in the child; the parent sends the events that were waiting.
+
+        The inherited outbox is kept, since garbage collection would close the parent's sockets.
+        """
         _inherited.append(self._outbox)
         self._begin()
 

@@ -31,10 +31,10 @@ from .connection import Connection
 Record = ConsumerRecord[bytes, bytes]
 
 MAX_RECORD_BYTES = MAX_EVENT_BYTES + 2**20  # room for the key, and for a worker's additions
-PATIENCE_SECONDS = 10.0  # for a Kafka that is not there yet
-STALL_SECONDS = 30.0  # for one that has gone away
+PATIENCE_SECONDS = 10.0  # to wait for a Kafka that is not there yet
+STALL_SECONDS = 30.0  # to wait for one that has stopped answering
 
-# It logs every retry as an error. What matters among them reaches us as an exception.
+# aiokafka logs every retry as an error. The failures that matter reach us as exceptions.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 silence_in_background("aiokafka")
 
@@ -110,7 +110,7 @@ async def _running(
 
 @asynccontextmanager
 async def producer(connection: Connection, **options: Any) -> AsyncGenerator[AIOKafkaProducer]:
-    """An idempotent producer. Await what you send: leaving waits for it only briefly."""
+    """An idempotent producer. Await each send: closing waits only briefly for those in flight."""
     usual: dict[str, Any] = {
         "enable_idempotence": True,
         "max_request_size": MAX_RECORD_BYTES,
@@ -196,7 +196,7 @@ async def _offsets_at(
 
 
 async def publish(connection: Connection, events: Iterable[Event]) -> None:
-    """Send a few events, a hold to every partition, and wait until Kafka has them."""
+    """Send a few events and wait until Kafka has them. A hold goes to every partition."""
     topic = connection.topics.events
     async with producer(connection) as client:
         try:

@@ -35,9 +35,10 @@ class SessionStopped(LoopwardenError):
 
 
 class KillSwitch:
-    """Ties runs to their sessions. `since` is when a run began, by default now.
+    """Kills a task or a process when its session is stopped.
 
-    A decision about events from before then belongs to an earlier run, and kills nothing.
+    `since` is when the run began, by default now. A decision about earlier events belongs to an
+    earlier run with the same id, and kills nothing.
     """
 
     def __init__(self, subscriber: Subscriber, emitter: BaseEmitter) -> None:
@@ -65,7 +66,7 @@ class KillSwitch:
     def process(
         self, session_id: str, process: Process, grace: float = 5.0, since: float | None = None
     ) -> Callable[[], None]:
-        """End the process's group if the session is stopped. Returns a function that unties it."""
+        """End the process's group if the session is stopped. Returns a function to undo this."""
         _group_of(process)
 
         def end() -> None:
@@ -108,7 +109,7 @@ class KillSwitch:
             if task.cancel():
                 kills.append(decision)
 
-        def on_end(_: object) -> None:  # before whoever awaits the task, and may reuse its id
+        def on_end(_: object) -> None:  # runs before the task's awaiter can reuse the id
             untie()
             if kills:
                 self._confirm(session_id)
@@ -141,7 +142,7 @@ def end_process_group(process: Process, grace: float = 5.0) -> bool:
     if not _is_alive(process):
         return False
     group = _group_of(process)
-    # What is left after SIGKILL is dead, and only waits for its parent to take note.
+    # What is left after SIGKILL is a zombie, which its parent has yet to reap.
     for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, _AFTER_SIGKILL_SECONDS)):
         deadline = time.monotonic() + seconds
         with suppress(ProcessLookupError):

@@ -32,10 +32,10 @@ from .topics import ensure_topics
 log = logging.getLogger(__name__)
 
 _BATCH_EVENTS, _BATCH_BYTES = 1000, 2**20
-_TRIES = 3  # of an event that a Kafka which answers does not take
-# The thread looks for events, because waking it would cost the agent more than all the rest.
+_TRIES = 3  # for an event that Kafka refuses although it is reachable
+# The thread polls for events: waking it would cost the agent more than the rest of `emit` does.
 _LINGER_SECONDS, _IDLE_LINGER_SECONDS, _IDLE_AFTER_SECONDS = 0.01, 0.1, 60.0
-_WARN_EVERY_SECONDS = 60.0  # between two complaints of one kind
+_WARN_EVERY_SECONDS = 60.0  # between two warnings of one kind
 
 
 class Stats(NamedTuple):
@@ -77,7 +77,7 @@ class EmitterOutbox:
         self._bytes = 0
         self._batch: list[_Encoded] = []
         self._accepted = self._sent = self._dropped = self._invalid = 0
-        self._taken = self._settled = 0  # how many have left the buffer; how many are done with
+        self._taken = self._settled = 0  # events out of the buffer; those sent or given up on
         self._warned_at: dict[str, float] = {}
         self._background: Background | None = None
         self._away = self._abandoned = self._closed = False
@@ -114,7 +114,7 @@ class EmitterOutbox:
         self._note_invalid(error)
 
     def flush(self, timeout: float, *, wait_if_away: bool = True) -> bool:
-        """Wait until all that was put before now is done with. False if some of it is not."""
+        """Wait until every event put so far is sent or given up on. False if some are not."""
         with self._lock:
             target = self._taken + len(self._waiting)
         deadline = time.monotonic() + timeout
@@ -190,7 +190,7 @@ class EmitterOutbox:
                 await asyncio.sleep(_IDLE_LINGER_SECONDS if idle else _LINGER_SECONDS)
 
     def _next_batch(self) -> list[_Encoded]:
-        """No more of a session than a worker would know again, if the batch is sent twice."""
+        """A batch may be sent twice, so it holds no more of a session than a worker can dedupe."""
         batch, size, of_session = list[_Encoded](), 0, Counter[bytes]()
         while len(batch) < _BATCH_EVENTS and size < _BATCH_BYTES:
             with self._lock:

@@ -26,8 +26,9 @@ _SECRET_NAME = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _IN_A_FLAG = "|".join(["(?<=--)", *(rf"(?<=--[a-z]{{{n}}}-)" for n in range(2, 9))])
 _CODE = r"[\w.]{1,80}[(\[]"
 
-# How a match can start, in lower case, and the pattern that is tried there: searching for the
-# patterns themselves takes five times as long. The secret is the named group, or all.
+# Each rule gives the words that a match can start with, in lower case, and the pattern to try
+# where one is found. Searching for the patterns themselves takes five times as long. The secret
+# is the named group, or else the whole match.
 _RULES = (
     (
         "-----begin",
@@ -115,14 +116,14 @@ class Redactor:
 
     def _tag(self, secret: str) -> str:
         if secret.strip("[]<>_").upper() == "REDACTED":
-            return secret  # unknown, which a digest would turn into a value that matches
+            return secret  # it must stay unknown; with a digest, such calls would match
         if secret.startswith(_TAG):
             return secret
         return f"{_TAG}{self._digest(secret.encode(errors='replace'))[:16]}]"
 
 
 def _starts_in(text: bytes) -> list[bytes]:
-    """One pass of RE2 is quicker, but gives up the GIL, which a busy agent then keeps for 5 ms."""
+    """RE2 is only for long text: it releases the GIL, which a busy agent then keeps for 5 ms."""
     if len(text) <= _SHORT:
         return [start for start in _STARTS if start in text]
     return [_STARTS[index] for index in _search_for_starts(text) or ()]

@@ -21,7 +21,7 @@ def partition_of(key: bytes, partitions: int) -> int:
 
 
 def belongs(event: Event, key: bytes | None, partition: int, partitions: int) -> bool:
-    """Whether a record is judged where it lies. Holds are written to every partition."""
+    """Whether a record is in the right partition, under the right key. A hold always is."""
     if type(event) is Hold:
         return True
     own_key = event.session_id.encode()

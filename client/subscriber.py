@@ -1,4 +1,4 @@
-"""Hears the decisions, for whatever runs the agents."""
+"""Receives the decisions, for whatever runs the agents."""
 
 import asyncio
 import inspect
@@ -38,9 +38,9 @@ class _KillWatch:
 
 
 class Subscriber:
-    """Passes each decision on once, and knows which stops stand.
+    """Passes each decision on once, and knows which are in force.
 
-    What was decided before it started is learned, but fires no callback: the run may be long over
+    What was decided before it started is tracked, but fires no callback: the run may be long over
     and its id in use again. The exception is a stop that still stands and is newer than `since`.
     `agents` and `sessions` are names or globs. With `shadow` it reads the shadow topic instead.
 
@@ -102,7 +102,7 @@ class Subscriber:
         return self._on("continue", callback)
 
     def on_done(self, callback: C) -> C:
-        """The session met its contract. That is a success, and `on_stop` does not hear of it."""
+        """The session met its contract. That is a success, and `on_stop` is not called for it."""
         return self._on("done", callback)
 
     def on_fleet(self, callback: C) -> C:
@@ -146,7 +146,7 @@ class Subscriber:
     ) -> Callable[[], None]:
         """Call back once, at the first kill of a run that began at `since` (by default, now).
 
-        Returns a function that calls the watch off.
+        Returns a function that cancels the watch.
         """
         watch = _KillWatch(callback, time.time() if since is None else since)
         with self._changed:
@@ -227,7 +227,7 @@ class Subscriber:
                 self._tell_watchers(received)
 
     def _catch_up(self) -> None:
-        """Only now is it known which of the old stops were lifted."""
+        """Pass on the old stops that are still in force, now that the whole topic is read."""
         with self._changed:
             halts = self._active.halted()
             self._ready.set()

@@ -34,7 +34,7 @@ class Layout:
 
 
 async def ensure_topics(connection: Connection, layout: Layout | None = None) -> int:
-    """Make sure of every public topic, and return the number of events partitions."""
+    """Create or check every public topic, and return the number of events partitions."""
     layout, names = layout or Layout(), connection.topics
     config = _config(layout.retention_hours or DEFAULT_RETENTION_HOURS)
     events = {names.events: (layout.partitions or DEFAULT_PARTITIONS, config)}
@@ -56,7 +56,7 @@ async def ensure_topic(
     config: Mapping[str, str],
     replication: int | None = None,
 ) -> None:
-    """Make sure of a topic that has to have exactly this many partitions."""
+    """Create or check a topic that has to have exactly this many partitions."""
     async with admin(connection) as client:
         found = await _ensure(client, {name: (partitions, config)}, replication)
     if len(found[name]) != partitions:
@@ -97,7 +97,7 @@ async def _ensure(
 
 async def _check_events_config(client: AIOKafkaAdminClient, topic: str, layout: Layout) -> None:
     (response,) = await client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
-    config = {entry[0]: entry[1] for entry in response.resources[0][4]}  # none if we may not look
+    config = {entry[0]: entry[1] for entry in response.resources[0][4]}  # empty if access is denied
     if "compact" in (cleanup := config.get("cleanup.policy", "")):
         raise LoopwardenError(
             f"the topic {topic} has cleanup.policy {cleanup}; expected delete, "

@@ -43,7 +43,7 @@ def cache_folder() -> Path:
 
 
 def kafka_jars(on_progress: OnMessage) -> Path:
-    """The folder of Kafka's jars. It is whole or absent, whoever is interrupted or runs at once."""
+    """The folder of Kafka's jars. An interrupted or concurrent download cannot damage it."""
     cache = cache_folder()
     jars = cache / f"kafka-{KAFKA_VERSION}"
     if jars.is_dir():

@@ -23,8 +23,8 @@ def configure(level: str = "info", style: Format | None = None) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(style or ("text" if sys.stderr.isatty() else "json")))
     handler.addFilter(_Throttle())
-    # Faust and aiokafka log a hundred errors a second while Kafka is away. What matters among
-    # them reaches us as an exception, so they are heard only when debugging.
+    # Faust and aiokafka log a hundred errors a second while Kafka is away. The failures that
+    # matter reach us as exceptions, so their logs are shown only when debugging.
     libraries = logging.INFO if level == "debug" else logging.CRITICAL + 1
     logging.basicConfig(level=libraries, handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -113,7 +113,7 @@ class Stack:
         return port
 
     def _reserve(self, port: int) -> bool:
-        """Seconds pass before a port is bound, in which another stack would find it free too."""
+        """Lock the port, or another stack could pick it in the seconds before it is bound."""
         if port in (self._ports.kafka, self._ports.gateway, self._ports.dashboard):
             return False
         try:

@@ -118,7 +118,7 @@ async def _sources(connection: Connection, last: int) -> list[AgentCalls]:
         partitions = len(await partitions_of(reader, connection.topics.events))
         async for record in _tail(reader, last):
             call, has_session = _call_in(record)
-            # A call with the wrong key is counted where its copy lies.
+            # A worker republishes a call that has the wrong key. Count only that copy.
             if call and (
                 not has_session or belongs(call, record.key, record.partition, partitions)
             ):
@@ -132,7 +132,7 @@ async def _sources(connection: Connection, last: int) -> list[AgentCalls]:
 
 
 def _call_in(record: Record) -> tuple[ToolCall | None, bool]:
-    """The call, if the record is one but for its session id, and whether it has that too."""
+    """The record's tool call, even if it lacks a session id, and whether it has one."""
     try:
         fields = orjson.loads(record.value or b"")
         lacks_id = isinstance(fields, dict) and not cast(Any, fields).get("session_id")

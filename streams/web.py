@@ -44,7 +44,7 @@ def require_token(host: str, token: str | None) -> None:
 
 
 def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
-    """Ask for the token if there is one, and keep other sites' pages out in any case."""
+    """Ask for the token if there is one, and refuse other sites' pages in any case."""
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:

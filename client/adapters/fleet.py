@@ -17,8 +17,8 @@ _IDLE_SECONDS = 24 * 3600
 class FleetSupervisor(BaseSupervisor):
     """Never waits for Kafka: a decision takes effect at the first check after it has arrived.
 
-    With no `connection`, the `LOOPWARDEN_*` variables say where Kafka is. `on_decision` hears of
-    this supervisor's runs only, on another thread.
+    With no `connection`, the `LOOPWARDEN_*` variables say where Kafka is. `on_decision` is
+    called for this supervisor's runs only, on another thread.
     """
 
     def __init__(
@@ -30,12 +30,13 @@ class FleetSupervisor(BaseSupervisor):
         scrubber: Scrubber | None = None,
         on_decision: Callable[[Decision], object] | None = None,
     ) -> None:
-        from ..emitter import Emitter  # those who judge in-process need not load a Kafka client
+        from ..emitter import Emitter  # here, so that `Supervisor` does not load aiokafka
         from ..subscriber import Subscriber
 
         super().__init__(agent, _IDLE_SECONDS)
         self._on_decision = on_decision
-        self._just_ended = deque[str](maxlen=256)  # a run may act on its stop before we hear of it
+        # A run may act on its stop, and end, before `on_decision` has been called for that stop.
+        self._just_ended = deque[str](maxlen=256)
         self.emitter = Emitter(connection, labels=labels, scrubber=scrubber or Scrubber())
         self.subscriber = Subscriber(
             connection, since=time.time(), on_decision=self._on_any_decision

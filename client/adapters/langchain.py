@@ -177,7 +177,7 @@ def _counted(run: Run, response: ModelResponse[Any]) -> ModelResponse[Any]:
 
 
 def _refusal(run: Run, request: ToolCallRequest) -> ToolMessage | None:
-    """A stop may arrive while the model is thinking. Its calls still need answers."""
+    """An error reply, if a stop arrived while the model was thinking: each call needs a reply."""
     if not run.stopped:
         return None
     call = request.tool_call

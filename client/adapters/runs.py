@@ -54,7 +54,7 @@ class BaseSupervisor(ABC):
             return self._runs[session_id]
 
     def release(self, run: "Run") -> None:
-        """Keep nothing more of a run."""
+        """Forget a run and its session's state."""
         with self._lock:
             if self._runs.get(run.session_id) is run:
                 del self._runs[run.session_id]
@@ -72,7 +72,7 @@ class BaseSupervisor(ABC):
     def _forget(self, session_id: str) -> None: ...
 
     def _sweep(self) -> None:
-        """Not every framework tells of a run that crashed."""
+        """Release idle runs, since not every framework reports a run that crashed."""
         now = time.time()
         if now - self._swept_at >= min(_SWEEP_SECONDS, self._idle_seconds):
             self._swept_at = now
@@ -121,7 +121,7 @@ class Run:
         return self.advice
 
     def replied(self, tokens: int = 0, cost_usd: float = 0.0) -> None:
-        """The model has answered. The calls that follow are one batch; the first bears the cost."""
+        """The model has answered. The calls that follow are one batch; the first has the cost."""
         with self._lock:
             self._replied_at = self.active_at = time.time()
             self._tokens += tokens
@@ -148,7 +148,7 @@ class Run:
             )
 
     def end(self, outcome: Outcome | None = None) -> None:
-        """Only the first end counts. That a run finished does not say that it succeeded."""
+        """End the run; later calls do nothing. With no `outcome`, it is recorded as unknown."""
         with self._lock:
             self._send(SessionEnd, ts=time.time(), outcome=outcome)
             self._ended = True

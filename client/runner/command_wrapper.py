@@ -1,4 +1,4 @@
-"""Runs one command for the runner, and outlives the runner just long enough to tidy up.
+"""Runs one command for the runner, and cleans up after it even if the runner is killed.
 
     python command_wrapper.py FOLDER LOCK_DESCRIPTOR COMMAND...
 

@@ -1,4 +1,4 @@
-"""Reports a loop to the fleet and hears the control topic. The loop goes on without Kafka."""
+"""Reports a loop to the fleet and obeys the control topic. The loop goes on without Kafka."""
 
 import asyncio
 import glob
@@ -22,7 +22,7 @@ FLUSH_SECONDS = 5.0
 
 
 class FleetLink:
-    """Without a session, this reports nothing and hears nothing."""
+    """Emits a loop's events, and resolves `stop` on a kill. With no session, it sends nothing."""
 
     def __init__(self, session: "SessionEmitter | None", at_a_bound: Callable[[], object]) -> None:
         self._at_a_bound = at_a_bound
@@ -31,7 +31,7 @@ class FleetLink:
         self.since = time.time()
 
     def begin(self, plan: Plan, left: Bounds, resumed: bool) -> None:
-        """`left` is what remains of the bounds, which is right whatever the worker remembers."""
+        """Declare only what is `left` of the bounds: the worker may have forgotten the usage."""
         if self._session:
             if resumed:
                 self._session.resume(left)

@@ -130,7 +130,7 @@ class Loop:
             return await stage.run(self._connection, resumed=True)
 
     def checkpoints(self) -> list[Iteration]:
-        """Those left so far. It is safe to read them while the loop runs."""
+        """The checkpoints written so far. It is safe to read them while the loop runs."""
         self._folder.state()
         return list(self._folder.checkpoints())
 

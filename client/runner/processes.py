@@ -20,7 +20,7 @@ _WRAPPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("command_wr
 
 
 class Execution(NamedTuple):
-    """What came of running something to its end."""
+    """The result of running a command or a function to its end."""
 
     output: Any
     error: str | None
@@ -67,7 +67,7 @@ async def execute(
 
 
 def recorded(folder: Path) -> Execution | None:
-    """What the command that ran in this folder came to, if it ended by itself."""
+    """The result of the command that ran in this folder, if it ended by itself."""
     try:
         seconds, _, error = (folder / "result").read_text("utf-8").partition(" ")
         return Execution(to_text((folder / "output").read_bytes()), error or None, float(seconds))
@@ -83,7 +83,7 @@ def end_leftovers(scratch: Path) -> None:
 
 
 def _end_orphan(folder: Path) -> None:
-    """End a command whose wrapper was killed. A process younger than the record is another one."""
+    """End a command whose wrapper was killed, unless its pid now belongs to a newer process."""
     with suppress(OSError, ValueError, psutil.Error):
         pid = int((folder / "pid").read_text())
         if psutil.Process(pid).create_time() <= (folder / "pid").stat().st_mtime + 1:

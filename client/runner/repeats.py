@@ -1,7 +1,7 @@
 """Handoffs that stagnate or go round in a cycle.
 
 Only exact repeats count: a changed digit or commit id may be all that shows an iteration's work.
-An empty handoff says nothing, since the work may be in files.
+An empty handoff is ignored, since the work may be in files.
 """
 
 from collections import deque

@@ -22,7 +22,7 @@ from .repeats import Repeats
 
 log = logging.getLogger(__name__)
 
-UNMETERED_ITERATIONS = 10  # that report nothing, where nothing else bounds the loop
+UNMETERED_ITERATIONS = 10  # in a row with no usage reported, if only usage bounds the loop
 
 Observer = Callable[[Iteration, list[str] | None], None]  # a checkpoint, and what is still unmet
 
@@ -50,9 +50,7 @@ class Stage:
         self.function, self.check, self.observer = function, check, observer
         self.last: Iteration | None = None
         self._usage = Usage(seconds=state.seconds)
-        self._clock_origin: float | None = (
-            None  # when no time had been used, by the monotonic clock
-        )
+        self._clock_origin: float | None = None  # the monotonic time at which `usage.seconds` was 0
         self._repeats, self._repeating = Repeats(), None
         self._unmetered, self._warned_of_cost = 0, False
 
@@ -67,7 +65,7 @@ class Stage:
         return self._usage
 
     async def recover(self, allowance: Bounds) -> None:
-        """Take in all that earlier stages finished, and extend the bounds as the stream would."""
+        """Count what earlier stages finished, and extend the bounds as a worker would."""
         await asyncio.to_thread(processes.end_leftovers, self.folder.scratch)
         worked = 0.0
         for checkpoint in self.folder.checkpoints():
@@ -90,7 +88,7 @@ class Stage:
         async with fleet_link(connection, self.plan, self._bound_reached) as link:
             self._clock_origin = time.monotonic() - self._usage.seconds
             if self.last and self.last.iteration > self.state.judged:
-                link.report(self.last)  # the last runner may have died before it could
+                link.report(self.last)  # the last runner may have died before reporting it
             link.begin(self.plan, self._left(), resumed)
             try:
                 ending = await self._race(link)
@@ -142,9 +140,9 @@ class Stage:
                 return ending
             if self._unmetered >= UNMETERED_ITERATIONS:
                 return _UNMETERED
-            await asyncio.sleep(0)  # a function that never awaits must not keep a stop out
+            await asyncio.sleep(0)  # lets a stop in, even if the function never awaits
             if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError  # nor must one that swallows its cancellation
+                raise asyncio.CancelledError  # the function swallowed its cancellation
             link.report(self._record(await self._execute()))
 
     async def _execute(self) -> processes.Execution:
@@ -178,7 +176,7 @@ class Stage:
         self._usage.tokens += checkpoint.tokens or 0
 
     def _check_usage_is_reported(self, checkpoint: Iteration) -> None:
-        """A cost bound on an agent that never says what it costs is no bound at all."""
+        """Count the iterations that nothing bounds because they report no cost or tokens."""
         bounds = self.state.bounds
         if bounds.max_cost_usd and checkpoint.cost_usd is None and not self._warned_of_cost:
             log.warning(_COUNTS_AS_FREE, checkpoint.iteration)
@@ -192,7 +190,7 @@ class Stage:
         return reached(self.state.bounds, self.usage)
 
     def _left(self) -> Bounds:
-        """What remains of each bound: at least a sliver, since a bound cannot be zero."""
+        """What remains of each bound: at least a tiny amount, since a bound cannot be zero."""
         rows = zip(
             astuple(self.state.bounds), astuple(self.usage), (1, 1e-6, 1e-9, 1), strict=False
         )

@@ -46,7 +46,7 @@ async def execute_function(function: Function, handoff: Any) -> Execution:
     """A function that raises has failed, and hands its input on to the next try."""
     started = time.monotonic()
     try:
-        output = await call(function, as_json(handoff, "a handoff"))  # a copy, which it may change
+        output = await call(function, as_json(handoff, "a handoff"))  # it may change this copy
     except Exception as failure:
         return Execution(
             handoff, f"{type(failure).__name__}: {failure}", time.monotonic() - started
@@ -88,9 +88,7 @@ async def _in_thread(function: Function, argument: Any) -> Any:
 
 
 def checkpoint_of(number: int, handoff: Any, execution: Execution) -> Iteration:
-    handed_back = (
-        execution.error is not None and execution.output is handoff
-    )  # it was paid for before
+    handed_back = execution.error is not None and execution.output is handoff  # already counted
     metrics = {} if handed_back else metrics_in(execution.output)
     cost, tokens = _take(metrics, *COST_FIELDS), _take(metrics, "tokens")
     return Iteration(

@@ -45,7 +45,7 @@ async def unmet(
 ) -> list[str] | None:
     """What is still missing after an iteration; None if the loop has no contract.
 
-    A failed iteration's word counts for nothing, but files and commands speak for themselves.
+    The output of a failed iteration is not trusted, but files and commands are still checked.
     """
     if not (plan.contract or plan.has_local_checks):
         return None

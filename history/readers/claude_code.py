@@ -87,7 +87,7 @@ class _ClaudeCode(Parser):
             self._threads[session, subagent] = _Thread(
                 Transcript(self, name, "claude-code", parent)
             )
-            if len(self._threads) > _OPEN_THREADS:  # many files joined: the first has long ended
+            if len(self._threads) > _OPEN_THREADS:  # files were joined; the oldest is over
                 self._threads.pop(next(iter(self._threads))).transcript.flush()
         return self._threads[session, subagent]
 

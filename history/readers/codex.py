@@ -42,7 +42,7 @@ class _Codex(Parser):
         if kind == "session_meta" or "instructions" in record:
             self._start(payload or record)
             return True
-        if kind == "event_msg":  # the others repeat what the response items say
+        if kind == "event_msg":  # all but token counts repeat the response items
             return payload.get("type") == "token_count" and self._take_usage(payload)
         if kind == "response_item" or "payload" not in record:  # early rollouts are bare items
             return self._take_item(payload or record, record.get("timestamp"))

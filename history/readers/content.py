@@ -1,4 +1,4 @@
-"""The small shapes that transcripts have in common."""
+"""Helpers for the values that transcripts have in common: text, arguments, times and usage."""
 
 from typing import Any, Literal, cast
 

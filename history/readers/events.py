@@ -36,7 +36,7 @@ def _read(source: Source) -> Iterator[Event]:
 
 
 def _checked(value: Any, size: int) -> Event | InvalidEvent | Any:
-    """The event, or why the record is none. What is not even a record stays as it is."""
+    """The event, or the error if it is invalid. A value that is no object is returned as it is."""
     if type(value) is not dict:
         return value
     if (size := size or _size_of(value)) > MAX_EVENT_BYTES:
@@ -48,7 +48,7 @@ def _checked(value: Any, size: int) -> Event | InvalidEvent | Any:
 
 
 def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """Parsing a few and then judging a few is a tenth faster than taking turns."""
+    """Read a few items ahead, which is a tenth faster than parsing and judging one at a time."""
     while True:
         some: list[T] = []
         try:

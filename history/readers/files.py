@@ -31,7 +31,7 @@ class Input:
     """A file, or the files of a run that keeps each event in its own."""
 
     paths: tuple[str, ...]
-    expected: bool = True  # to hold runs; else it merely lies in a folder
+    expected: bool = True  # whether it should hold runs, or was merely found in a folder
     companion: bool = False
 
     @property
@@ -104,7 +104,7 @@ def opened(path: str) -> Generator[tuple[io.BufferedReader, io.BufferedReader]]:
 
 
 class _Unzipped(io.RawIOBase):
-    """Hands on all that it can of a file that is cut short, before it raises."""
+    """Gzip that returns all it can read of a truncated file before it raises."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._zipped = gzip.GzipFile(fileobj=file)

@@ -52,7 +52,7 @@ class _ToolResult:
     text: str
     call_id: str
     tool: str | None  # if the message shows which
-    certain: bool  # that it is a result, and not some notice
+    certain: bool  # whether it is surely a result, and not some notice
 
 
 class _Gptme(Parser):
@@ -61,7 +61,7 @@ class _Gptme(Parser):
         self._transcript = Transcript(self, None, "gptme")
         self._possible_calls: list[PossibleCall] = []
         self._results: list[_ToolResult] = []
-        self._fences_run: bool | None = None  # whether the last call to be answered was one
+        self._fences_run: bool | None = None  # whether the last answered call was a code fence
 
     def take(self, record: Record) -> bool:
         role, text = record["role"], record["content"]
@@ -117,7 +117,7 @@ class _Gptme(Parser):
 
 
 def _those_that_ran(possible: list[PossibleCall], results: list[_ToolResult]) -> list[PossibleCall]:
-    """The sure calls, and as many of the doubtful as there are results left to account for."""
+    """The certain calls, and as many doubtful ones as there are results left unexplained."""
     native = any(not (call.fenced or call.doubtful) for call in possible)
     ran = [not (call.doubtful or (native and call.fenced)) for call in possible]
     spare = len(results) - sum(ran)
@@ -125,7 +125,7 @@ def _those_that_ran(possible: list[PossibleCall], results: list[_ToolResult]) ->
     unclaimed.subtract(call.tool for call, sure in zip(possible, ran, strict=True) if sure)
     for by_name in (True, False):
         for index, call in enumerate(possible):
-            # A bare error names no tool. Of the fences in doubt, only a shell's gives one.
+            # A bare error names no tool. Among doubtful fences, only `shell` can have caused it.
             claim = call.tool if by_name else None
             fits = by_name or not call.doubtful or not call.fenced or call.tool == "shell"
             if spare > 0 and not ran[index] and unclaimed[claim] > 0 and fits:
@@ -153,7 +153,7 @@ def _paired(calls: list[PossibleCall], results: list[_ToolResult]) -> list[list[
 
 
 def _outcome(texts: list[str]) -> tuple[str | None, Status]:
-    """A shell's result repeats the command, which would hide that two commands fail alike."""
+    """Output and status. A shell's echo of its command is cut, so that equal failures match."""
     if not texts:
         return None, None
     output = "\n".join(

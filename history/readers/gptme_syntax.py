@@ -90,7 +90,8 @@ def _fenced(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, in
 def _fence_end(text: str, start: re.Match[str]) -> tuple[int, int]:
     """Where the body ends, and where to go on from. Fences nest.
 
-    One with no language opens a block if it starts a paragraph and two more are left to close both.
+    A fence with no language opens a nested block only if it starts a paragraph, and two more
+    fences follow to close the inner and the outer block.
     """
     depth, width = 1, len(start["fence"])
     for fence in _FENCE.finditer(text, start.end()):
@@ -135,7 +136,7 @@ def _at_form(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, i
 
 
 def _args(tool: str, head: str, body: str) -> dict[str, str]:
-    """Under the names that the at-form gives them, so that a call is the same in any syntax."""
+    """Arguments named as in the `@tool` syntax, so that a call is the same in any syntax."""
     if tool == "read" and not head.strip():
         head, body = body, ""
     named = {

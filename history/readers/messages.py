@@ -68,10 +68,10 @@ class _MessageList:
 
     name: object = None
     transcript: Transcript | None = None
-    reply_key: int = 0  # of its last reply with calls
+    last_key: int = 0  # a digest that identifies its last reply with calls
     times_seen: FIFOCache[int, int] = field(default_factory=lambda: FIFOCache[int, int](REMEMBERED))
-    user_message: Record | None = None  # by a person, since that reply
-    repeated: list[Record] | None = field(default_factory=list[Record])  # None after a new call
+    user_message: Record | None = None  # the latest since that reply
+    repeated: list[Record] | None = field(default_factory=list[Record])  # until a call is new
 
 
 class _Messages(Parser):
@@ -128,30 +128,21 @@ class _Messages(Parser):
     def _take_calls(self, message: Record, calls: list[_ToolUse]) -> None:
         this, call_id = self._list, str(calls[0][2])
         unique = len(call_id) >= _UNIQUE_ID
-        reply_key = digest(
-            this.name, call_id if unique else [this.reply_key, this.user_message, calls]
-        )
-        this.times_seen[reply_key] = this.times_seen.get(reply_key, 0) + 1
-        reply_key += this.times_seen[reply_key]
-        if this.repeated is not None and reply_key in self._known:
-            this.transcript, this.reply_key, this.user_message = (
-                self._known[reply_key],
-                reply_key,
-                None,
-            )
+        key = digest(this.name, call_id if unique else [this.last_key, this.user_message, calls])
+        this.times_seen[key] = this.times_seen.get(key, 0) + 1
+        key += this.times_seen[key]
+        if this.repeated is not None and key in self._known:
+            this.transcript, this.last_key, this.user_message = self._known[key], key, None
         elif this.repeated and not unique and not self._is_up_to_date():
             self._branch_off(this.repeated, message, calls)
         else:
-            self._add_reply(message, calls, reply_key)
+            self._add_reply(message, calls, key)
 
     def _is_up_to_date(self) -> bool:
-        this = self._list
-        return (
-            not this.transcript
-            or self._latest.get(this.transcript, this.reply_key) == this.reply_key
-        )
+        transcript, key = self._list.transcript, self._list.last_key
+        return not transcript or self._latest.get(transcript, key) == key
 
-    def _add_reply(self, message: Record, calls: list[_ToolUse], reply_key: int) -> None:
+    def _add_reply(self, message: Record, calls: list[_ToolUse], key: int) -> None:
         this, transcript = self._list, self._session()
         if this.user_message:
             transcript.user_turn(this.user_message.get("timestamp"))
@@ -159,9 +150,9 @@ class _Messages(Parser):
         for call in calls:
             transcript.call(*call)
         transcript.spend(tokens_of(message.get("usage")), message.get("cost"))
-        self._known[reply_key] = transcript
-        self._latest[transcript] = reply_key
-        this.reply_key, this.user_message, this.repeated = reply_key, None, None
+        self._known[key] = transcript
+        self._latest[transcript] = key
+        this.last_key, this.user_message, this.repeated = key, None, None
 
     def _branch_off(self, repeated: list[Record], message: Record, calls: list[_ToolUse]) -> None:
         """This is another run of the same task, which only began like an earlier one."""

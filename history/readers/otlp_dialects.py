@@ -1,7 +1,7 @@
 """How four families of instrumentation describe a tool call and a model call.
 
 They are OpenTelemetry GenAI (with Pydantic AI's and Google ADK's variants), OpenInference,
-OpenLLMetry and the Vercel AI SDK. One span often speaks several, so each fact has a list of
+OpenLLMetry and the Vercel AI SDK. One span often follows several, so each fact has a list of
 attributes, and the first that is present counts.
 """
 

@@ -29,7 +29,7 @@ class Span:
     name: str
     start: int  # nanoseconds since the epoch
     end: int
-    failure: str | None  # what went wrong, perhaps in no words; None if nothing did
+    failure: str | None  # the error message, which may be empty; None if it succeeded
     attributes: Attributes
     resource: Attributes
 

@@ -1,4 +1,4 @@
-"""What was read and what was not, so that a reader never goes blind in silence."""
+"""What was read and what was not, so that no input is skipped silently."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -73,7 +73,7 @@ class Source:
             raise Unreadable(value.reason)
 
     def claim(self, session_id: str) -> str:
-        """The id, with a number added if another transcript has it: two runs must not mingle."""
+        """The id, with a number added if another transcript has it: two runs must stay apart."""
         session_id = session_id[-480:].encode(errors="replace").decode()
         unique, copies = session_id, 1
         while unique in self._taken:

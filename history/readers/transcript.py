@@ -58,9 +58,9 @@ class Parser(ABC):
 
 
 class Transcript:
-    """One session. Its events leave in the order of the calls, whatever that of the results.
+    """One session. Its events come out in the order of the calls, not of their results.
 
-    The last `hold` calls are held back, since what they cost may be told after their results.
+    The last `hold` calls are held back, since what they cost may be reported after their results.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Transcript:
     def reply(self, time: object = None) -> None:
         """The model replies. Its calls share a time, which is what marks them as parallel."""
         ts = self._seconds(time)
-        # A clock that stands still was filled in afterwards, and says nothing about pace.
+        # A time equal to the last was filled in afterwards, so it is treated as unknown.
         self._reply_ts, self._last_ts = (None if ts == self._last_ts else ts), ts
         self._reply = []
 

@@ -38,7 +38,7 @@ class Damaged:
     cut_short: bool = False  # the file ends here, as it does while it is being written
 
     def salvage(self) -> Any:
-        """What Python and JavaScript write although JSON forbids it: NaN, half an emoji."""
+        """Parse leniently, allowing NaN and lone surrogates. Returns `self` if that fails too."""
         try:
             value = json.loads(self.text.decode(errors="replace"), parse_constant=lambda _: None)
             return orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -50,7 +50,7 @@ def parse(stream: io.BufferedReader) -> tuple[str, Iterator[Parsed]]:
     """What is numbered ("line" or "document"), and the values.
 
     A list at the top yields its items, and protobuf its bytes. This waits for no more input than
-    it needs, so a pipe flows.
+    it needs, so it keeps up with a pipe.
     """
     if _PROTOBUF.match(stream.peek()):
         return "document", iter([(1, stream.read(), 0)])

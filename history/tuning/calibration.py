@@ -23,7 +23,7 @@ def upper_bound(hits: int, runs: int) -> float:
 
 
 def most_hits(runs: int, rate: float) -> int | None:
-    """The most hits among `runs` whose upper bound is within `rate`; None if even none is not.
+    """The most hits among `runs` whose upper bound is within `rate`; None if even 0 is too many.
 
     >>> most_hits(58, 0.05), most_hits(59, 0.05), most_hits(1000, 0.05)
     (None, 0, 38)

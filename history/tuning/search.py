@@ -18,7 +18,7 @@ class Option(NamedTuple):
     """Settings by group, with what they do to the runs that they are chosen on."""
 
     stopped: int  # successes
-    risk: int  # those, and a margin for each setting that was fitted to them
+    risk: int  # `stopped`, plus a margin for each setting that was fitted to these runs
     saved: int
     settings: Mapping[str | None, Setting]
 
@@ -30,7 +30,7 @@ def options_for(
     base: Setting,
     ceiling: float,
 ) -> list[Option]:
-    """One group's best options. None risks over `ceiling` of its successes, unless all do."""
+    """One group's best options that risk at most `ceiling` of its successes, or else the safest."""
     steps = [trial.steps for trial in trials if trial.run.success]
     can_tighten = len(steps) >= FEWEST_TO_TIGHTEN
     per_task = len(steps) / (len({trial.run.task for trial in trials if trial.run.success}) or 1)
@@ -99,7 +99,7 @@ def _distance(ladder: Setting, base: Setting) -> int:
 
 
 def _frontier(options: Iterable[Option]) -> list[Option]:
-    """By rising risk, those that save more than any before. Of equals, the first stays."""
+    """By rising risk, the options that save more than every safer one. Ties keep the first."""
     best: list[Option] = []
     for option in sorted(options, key=lambda each: (each.risk, -each.saved)):
         if not best or option.saved > best[-1].saved:

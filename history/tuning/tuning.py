@@ -18,7 +18,7 @@ from .trials import Trial, rows_for, score_of, trial_of
 
 HELD_OUT = 0.3  # of each group's successful runs, and about as much of its failed ones
 CEILING = 3.0  # no group is given more false stops than this many times the budget
-AIM = 2 / 3  # of the budget, at the least; the rest is room for chance
+AIM = 2 / 3  # aim for at least this share of the budget; the rest is a margin for chance
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Tuning:
 
     @property
     def upper_bound(self) -> float:
-        """On false stops, from the held-out runs alone."""
+        """The confidence bound on the rate of false stops, from the held-out runs alone."""
         return calibration.upper_bound(self.held_out.successes_stopped, self.held_out.successes)
 
     @property
@@ -106,7 +106,7 @@ def tune(
 
 
 def replayed(policy: Policy, runs: Iterable[PastRun]) -> Score:
-    """The policy's score by an ordinary replay, which owes nothing to the search's shortcuts."""
+    """The policy's score by an ordinary replay, independent of the search's shortcuts."""
     score, replay = Score(), Replay(policy)
     for run in runs:
         for event in run.events():
@@ -160,9 +160,10 @@ def _stable_random(task: str) -> float:
 
 
 def _allowance(successes_held: Sequence[bool], budget: float) -> float:
-    """The false stops to aim for: none, unless so many held-out runs could confirm the budget.
+    """How many false stops the search may risk. 0 if too few runs are held out to confirm any.
 
-    It nears the budget as the runs grow in number. Only their number is looked at here.
+    It nears the budget as the runs grow in number. Only the count of held-out runs is used, so
+    nothing about them leaks into the search.
     """
     unseen = sum(successes_held)
     confirmable = calibration.most_hits(unseen, budget)

@@ -1,5 +1,5 @@
 """A simulated fleet on the real stack.
 
-`cast` scripts the agents, `orchestrator` runs them and kills those that Loopwarden stops, and
+`agents` scripts the agents, `orchestrator` runs them and kills those that Loopwarden stops, and
 `state` follows both through Kafka alone, so it shows only what has really happened.
 """

@@ -37,7 +37,7 @@ Script = Iterator[ScriptedCall]
 
 @dataclass(frozen=True)
 class DemoAgent:
-    """A kind of agent. Each of its `copies` plays the script in one session after another."""
+    """A kind of agent. Each of its `copies` runs the script in one session after another."""
 
     name: str
     does: str

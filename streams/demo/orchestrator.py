@@ -16,7 +16,7 @@ REST_SECONDS = 8.0  # between an agent's sessions: long enough to read how the l
 
 
 class Orchestrator:
-    """Keeps every agent filled for `duration` seconds. No stuck agent ever ends by itself."""
+    """Runs the agents' sessions for `duration` seconds. No stuck agent ever ends by itself."""
 
     def __init__(self, emitter: BaseEmitter, subscriber: Subscriber, duration: float) -> None:
         self._emitter, self._subscriber = emitter, subscriber

@@ -23,7 +23,7 @@ CONFIRM_SECONDS = 20.0  # at most, for their kills
 
 
 class Display(Protocol):
-    """Whatever shows the demo. It is told of things after the state is."""
+    """Whatever shows the demo. It is called after the `DemoState` has been updated."""
 
     def decision(self, decision: Decision, is_notable: bool) -> None: ...
     def session_end(self, event: SessionEnd) -> None: ...
@@ -37,7 +37,7 @@ async def run_demo(
     duration: float,
     supervise: Callable[[], None],
 ) -> None:
-    """Run the cast for `duration` seconds, and then see the last kills confirmed."""
+    """Run the agents for `duration` seconds, and then wait for the last kills to be confirmed."""
     decisions = asyncio.Queue[Decision]()
     subscriber = Subscriber(connection, on_decision=decisions.put_nowait)
     async with AsyncEmitter(connection) as emitter, subscriber:

@@ -14,7 +14,7 @@ Mark = Literal["ok", "error", "warn", "stop"]
 
 @dataclass
 class AgentRow:
-    """A agent's latest session, or all of its sessions if it has many at once."""
+    """An agent's latest session, or all of its sessions if it has many at once."""
 
     agent: DemoAgent
     session_id: str = ""
@@ -29,7 +29,7 @@ class AgentRow:
         return self.agent.copies > 1
 
     def add_call(self, call: ToolCall) -> None:
-        """The two topics are read apart, so a decision can overtake the call that caused it."""
+        """The two topics are read separately, so a decision can arrive before its call."""
         decision = self.decision
         overtaken = decision and decision.seq == call.seq and decision.action != "continue"
         verdict: list[Mark] = [self.marks.pop()] if overtaken else []
@@ -37,13 +37,13 @@ class AgentRow:
 
 
 class DemoState:
-    """Anyone may send to the demo's Kafka; only the cast has rows."""
+    """Anyone may send to the demo's Kafka; only the demo's own agents have rows."""
 
     def __init__(self, agents: Sequence[DemoAgent]) -> None:
         self.rows = {agent.name: AgentRow(agent) for agent in agents}
         self.calls = 0
         self.feed: deque[Decision] = deque(maxlen=100)
-        self.outage: Decision | None = None  # the fleet's latest decision about one
+        self.outage: Decision | None = None  # the fleet's latest decision about an outage
         self._running: set[str] = set()
         self._stopped: set[str] = set()
 
@@ -78,7 +78,7 @@ class DemoState:
             row.outcome = event.outcome
 
     def on_decision(self, decision: Decision) -> bool:
-        """Whether it is news. A crowd's warnings are not: they would drown all else."""
+        """Record it. Returns whether to show it: a group's many warnings would hide the rest."""
         row = self.row_of(decision.session_id)
         if decision.strategy == "shared_outage":
             self.outage = decision

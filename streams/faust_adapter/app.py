@@ -97,7 +97,7 @@ class App(faust.App):
         return table
 
     async def batches(self, stream: StreamT[Any]) -> AsyncIterator[Batch]:
-        """The stream's records, each once and in order. A batch counts when its turn has ended."""
+        """The records, each once and in order. A batch counts as handled on asking for the next."""
         async for event in cast(Any, stream).events():
             async with self._pause:
                 pass

@@ -114,7 +114,7 @@ class Consumer(driver.Consumer):
         if not wanted:  # to aiokafka, none means all
             await asyncio.sleep(0.02)
             return {}
-        # Unlike Faust's way to the fetcher, this one raises what the group coordinator has met.
+        # Unlike Faust's way to the fetcher, this one raises the group coordinator's errors.
         fetched = await self.kafka.getmany(
             *(TopicPartition(*tp) for tp in wanted), timeout_ms=_POLL_MS
         )

@@ -1,4 +1,4 @@
-"""Sharing one event loop between judging, long chores and the group's heartbeats."""
+"""Sharing one event loop between judging, long jobs and the group's heartbeats."""
 
 import asyncio
 import signal
@@ -10,7 +10,10 @@ _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.05
 
 
 class Pacer:
-    """Lets a long chore run in turns: short on a quiet loop, as long as others' on a busy one."""
+    """Makes a long job yield the event loop now and then.
+
+    After each pause, the job may run for as long as the other tasks took, within limits.
+    """
 
     def __init__(self) -> None:
         self._until = perf_counter() + _SHORTEST_TURN

@@ -59,6 +59,6 @@ class TableManager(manager.TableManager):
         return self._recovery
 
     async def on_start(self) -> None:
-        # As Faust's, without its pause of a second.
+        # The same as Faust's method, without its pause of a second.
         await self._update_channels()
         await self.recovery.start()

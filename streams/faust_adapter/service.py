@@ -23,7 +23,7 @@ _ATTEMPTS = 5  # while Kafka answers
 
 
 async def reach(connection: Connection, on_wait: Callable[[], None] = lambda: None) -> bool:
-    """Wait for as long as it takes, saying so. Whether we had to; raises if Kafka refuses us."""
+    """Wait until Kafka answers, logging meanwhile. True if it had to wait. Raises if refused."""
     said_at: float | None = None
 
     def say(cause: str) -> None:

@@ -66,7 +66,7 @@ class Row(msgspec.Struct, frozen=True, gc=False):
 
 
 class _Shard(msgspec.Struct):
-    rows: dict[str, tuple[Row, ...]] = {}  # the winner last
+    rows: dict[str, tuple[Row, ...]] = {}  # by name; the one with the highest offset is last
     known: int = -1  # the changelog offset up to which `rows` reflects every record
 
     def remove(self, name: str, window_end: float | None, writer: str) -> None:
@@ -124,7 +124,7 @@ class RowTable(faust.Table[Any, Any]):
                 await pacer.breathe()
 
     async def _write(self, rows: Sequence[Row]) -> None:
-        """A slice at a time, so that little stands ahead of what the app sends meanwhile."""
+        """Write a slice at a time, so that decisions sent meanwhile do not queue behind it all."""
         outbox, topic = self._owner.outbox, self._changelog_topic_name()
         size = room = _SLICE_BYTES
         for row in rows:
@@ -158,7 +158,7 @@ class RowTable(faust.Table[Any, Any]):
     # What follows is called by Faust, or by the rest of this package.
 
     def take_over(self, partitions: Iterable[int]) -> None:
-        """Keep only these partitions, and write to them under a new name."""
+        """Keep only these partitions, and write to them with a new writer id."""
         self._shards = defaultdict(_Shard, {each: self._shards[each] for each in partitions})
         self._writer = token_hex(4)
 

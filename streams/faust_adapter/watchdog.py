@@ -27,7 +27,7 @@ class Watchdog:
 
     @property
     def steady(self) -> bool:
-        """Whether a session's silence can be put down to the session, and not to Kafka."""
+        """Whether Kafka has been up long enough to rule it out as a cause of silence."""
         return not self.kafka_away and time.monotonic() - self._back_at > _SETTLE_SECONDS
 
     def kafka_is_back(self) -> None:

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 GIVE_UP_SECONDS = 3600
 FIRST_RETRY_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 60.0
-REMEMBERED = 10_000  # ids of decisions, to know a duplicate
+REMEMBERED = 10_000  # ids of decisions, for dropping duplicates
 LOOK_BACK = 1000  # records of each partition that are read again on starting, for their ids
 SLACK_LINES = 15
 
@@ -45,7 +45,7 @@ class Destination:
     min_action: Action = "escalate"
 
     def wants(self, decision: Decision, down: Container[str]) -> bool:
-        """`down` holds the tools in an outage, whose one alert stands for all their warnings."""
+        """`down` holds the tools in an outage. Its one alert replaces their sessions' warnings."""
         if decision.scope == "fleet":
             return True
         if decision.halts and not decision.is_kill:
@@ -81,7 +81,7 @@ class Alerter:
         self._committed_at = 0.0
 
     async def register(self) -> None:
-        """From here on, no decision is missed."""
+        """Commit a starting offset if there is none, so that no later decision is missed."""
         async with consumer(self._connection, group_id=self._group) as control:
             await self._seek_to_committed(control)
 
@@ -124,7 +124,7 @@ class Alerter:
             self._committed_at = time.monotonic()
             await control.commit(self._done)
         if wanted and slack:
-            await asyncio.sleep(1)  # Slack takes a message a second; what gathers goes as one
+            await asyncio.sleep(1)  # Slack takes a message a second; the next covers all since
 
     def _unseen(
         self, partition: TopicPartition, records: list[Record]

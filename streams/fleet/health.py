@@ -57,7 +57,7 @@ class Health:
                 await asyncio.sleep(LOOK_SECONDS)
 
     async def _lag(self, kafka: AIOKafkaConsumer, groups: AIOKafkaAdminClient) -> Json:
-        """Reports are fresher than committed offsets, but say nothing of transaction markers."""
+        """Takes the later of a worker's report (fresher) and commit (past transaction markers)."""
         topics = self._connection.topics
         events = [TopicPartition(topics.events, number) for number in sorted(self._progress())]
         ends, starts = await kafka.end_offsets(events), await kafka.beginning_offsets(events)

@@ -57,7 +57,7 @@ async def run_fleet(
 
 
 async def _fail_app_on_error(app: App, job: Coroutine[Any, Any, None]) -> None:
-    """Alerts that have silently ceased would be worse than a restart."""
+    """A restart is better than alerts or a dashboard that have silently stopped."""
     try:
         await job
     except Exception as error:

@@ -55,7 +55,7 @@ _DECOMPRESSORS = {"gzip": _gunzip, "deflate": _inflate}
 
 
 def parse_json(text: bytes) -> Any:
-    """Takes what Python and JavaScript write although JSON forbids it: NaN, half an emoji."""
+    """Also accepts what Python and JavaScript write but JSON forbids: NaN, lone surrogates."""
     text = text.removeprefix(BOM_UTF8)
     try:
         return orjson.loads(text)

@@ -1,7 +1,7 @@
 """`POST /v1/hooks/{cli}`: reports what the CLI did, and answers with the decisions in force.
 
-No answer waits for a worker. What a call causes is told at a later hook, once the model has had
-its turn. When Kafka is away the call goes unreported and the agent carries on.
+No answer waits for a worker. The decision on a call is given at a later hook, after the model's
+next turn. When Kafka is away the call goes unreported and the agent carries on.
 """
 
 import asyncio
@@ -131,13 +131,10 @@ class Hooks:
         if stop and (answer := dialect.halt(hook, stop)):
             return answer
         in_force = self._feed.check_in(_identity(payload)["session_id"])
-        if (
-            in_force
-            and kind in dialect.takes_context_at
-            and in_force[-1].id not in self._shown_to_model
-        ):
-            self._shown_to_model[in_force[-1].id] = None
-            return context(hook, in_force[-1])
+        latest = in_force[-1] if in_force else None
+        if latest and kind in dialect.takes_context_at and latest.id not in self._shown_to_model:
+            self._shown_to_model[latest.id] = None
+            return context(hook, latest)
         return {}
 
 

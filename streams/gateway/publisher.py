@@ -38,7 +38,7 @@ class Publisher:
         self._broken = asyncio.Event()
 
     async def run(self) -> None:
-        """Connect, and connect again, for ever. Raises only what waiting cannot cure."""
+        """Connect, and connect again, for ever. Raises only errors that a retry cannot fix."""
         await retry(
             self._connect, on=OUTAGE_ERRORS, pause=0.2, on_error=lambda e: self._report(str(e))
         )
@@ -82,10 +82,10 @@ class Publisher:
             await asyncio.gather(*receipts)
         finally:
             for receipt in receipts:
-                receipt.cancel()  # the record is still sent, but nobody waits to hear of it
+                receipt.cancel()  # the record is still sent, but nobody awaits its ack
 
     async def _watch(self, client: AIOKafkaProducer) -> None:
-        """A producer rides out an outage by itself. Return if it has failed for good."""
+        """Keep `trouble` up to date. Return only if the producer has failed for good."""
         self._broken.clear()
         await client.partitions_for(self._connection.topics.events)
         self._report(None)

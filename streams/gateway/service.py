@@ -55,7 +55,7 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
 
 
 async def _follow(connection: Connection, publisher: Publisher, feed: DecisionFeed) -> None:
-    while publisher.trouble:  # it creates the topics, in the layout asked for
+    while publisher.trouble:  # the publisher must create the topics, in the layout asked for
         await asyncio.sleep(0.02)
     await feed.run(connection)
 

@@ -29,7 +29,7 @@ export interface WatchOptions {
   maxSteps?: number;
 }
 
-/** One serves any number of runs. It never waits for the gateway, nor keeps the process alive. */
+/** Serves any number of runs. It never waits for the gateway, nor keeps the process alive. */
 export class Supervisor {
   readonly emitter: Emitter;
   readonly subscriber: Subscriber;
@@ -51,7 +51,7 @@ export class Supervisor {
       },
       stopWhen: async ({ steps }: WithSteps) => {
         const run = this.#follow(steps, sessionId);
-        await setImmediate(); // lets in what has already arrived
+        await setImmediate(); // lets decisions that have already arrived be read
         return run?.mustStop() || steps.length >= maxSteps;
       },
       onEnd: ({ steps }: WithSteps) => this.#follow(steps, sessionId)?.end(),
@@ -88,7 +88,7 @@ class Run {
     private readonly subscriber: Subscriber,
   ) {}
 
-  /** The first call of a step bears its tokens. */
+  /** Emit the new steps' calls. A step's tokens are put on its first call. */
   report(steps: readonly Step[]): void {
     for (const step of steps.slice(this.#reported)) {
       const results = step.content.filter(({ type }) => /^tool-(result|error)$/.test(type));
@@ -106,7 +106,7 @@ class Run {
     this.#reported = steps.length;
   }
 
-  /** Once for each warning, since the SDK keeps an added message for the later steps. */
+  /** A warning's advice, only once: the SDK keeps an added message for the later steps. */
   newAdvice(): string | undefined {
     const decision = this.#standing();
     if (!decision || decision.id === this.#advised) return undefined;

@@ -20,7 +20,7 @@ export interface Decision {
   advice: string;
   evidence: { seqs: number[]; tool?: string; cycle_length?: number };
   policy: string;
-  /** That of the event that caused it, in epoch seconds. */
+  /** The time of the event that caused it, in epoch seconds. */
   ts?: number;
   parent_session_id?: string;
   labels?: Labels;

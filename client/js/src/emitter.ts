@@ -1,4 +1,4 @@
-/** Reports what an agent does. It never makes the agent wait, and never throws at it. */
+/** Reports what an agent does. It never makes the agent wait, and never throws. */
 
 import { randomUUID } from "node:crypto";
 import {
@@ -18,7 +18,7 @@ import { Outbox, type Stats } from "./outbox.js";
 import { Scrubber, type ScrubOptions } from "./scrub.js";
 
 export interface EmitterOptions extends GatewayOptions {
-  /** For events that name none. */
+  /** The agent's name, for events that have none. */
   agent?: string;
   labels?: Labels;
   scrub?: ScrubOptions;

@@ -99,7 +99,7 @@ const CHECKS: Record<string, Check> = {
   ],
 };
 
-/** Why this is no valid event, if it is not. The gateway checks the nested fields. */
+/** Why the event is invalid, or undefined if it is valid. The gateway checks nested fields. */
 export function faultOf(event: object): string | undefined {
   const fields = event as Record<string, unknown>;
   const isCall = (fields.type ?? "tool_call") === "tool_call";

@@ -1,11 +1,11 @@
-/** Where the gateway is, and who hears of trouble with it. */
+/** The gateway's address and token, and the reporting of errors. */
 
 export interface GatewayOptions {
   /** By default `LOOPWARDEN_URL`, or else http://127.0.0.1:4318. */
   url?: string;
   /** By default `LOOPWARDEN_TOKEN`. */
   token?: string;
-  /** Hears of what went wrong, since nothing is thrown at the agent. By default it is logged. */
+  /** Gets every error, since none is thrown to the agent. By default they are logged. */
   onError?: (error: Error) => void;
 }
 
@@ -30,7 +30,7 @@ export class Gateway {
     return new URL(path, this.#base);
   }
 
-  /** Report trouble, unless it is the same as the last: an outage is retried many times. */
+  /** Report an error, unless it is the same as the last: an outage is retried many times. */
   reportError(what: string, cause?: unknown): void {
     const detail = cause instanceof Error ? (cause.cause ?? cause) : cause;
     const message = detail === undefined ? what : `${what}: ${detail}`;
@@ -39,7 +39,7 @@ export class Gateway {
     try {
       this.#onError(new Error(message, { cause }));
     } catch {
-      // Nobody is left to tell.
+      // The error handler itself failed, and must not break the agent.
     }
   }
 
@@ -48,12 +48,12 @@ export class Gateway {
   }
 }
 
-/** Milliseconds before the next try. The spread keeps a fleet from returning all at once. */
+/** Milliseconds before the next try. Jitter keeps a fleet from reconnecting all at once. */
 export function backOff(failures: number): number {
   return Math.min(100 * 2 ** failures, 3000) * (0.5 + Math.random() / 2);
 }
 
-/** Whether `done` came true in time. */
+/** Whether `done` resolved in time. */
 export async function within(milliseconds: number, done: Promise<unknown>): Promise<boolean> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<boolean>((resolve) => {

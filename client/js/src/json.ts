@@ -1,4 +1,4 @@
-/** Whatever an agent hands over, as JSON, before the agent can change it. */
+/** Copies any value as JSON, so that the agent cannot change it before it is sent. */
 
 import { createHash } from "node:crypto";
 
@@ -11,7 +11,7 @@ export function snapshot(value: unknown): Json {
   try {
     return plain(value, DEEPEST);
   } catch {
-    return null; // a cycle, an object that shows nothing, or one whose own code fails
+    return null; // a cycle, an object with no visible fields, or a getter that throws
   }
 }
 

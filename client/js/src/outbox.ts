@@ -76,7 +76,7 @@ export class Outbox {
       } catch (error) {
         if (this.#closing.signal.aborted) break;
         this.#gateway.reportError("cannot send events yet", error);
-        await setTimeout(backOff(failures++), null, { ref: false }); // an outage delays no exit
+        await setTimeout(backOff(failures++), null, { ref: false }); // does not hold up exit
       }
     }
     this.#sending = undefined;

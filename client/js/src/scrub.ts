@@ -1,8 +1,8 @@
 /**
  * Makes a value fit to leave the agent: no secrets, and a bounded size.
  *
- * What is clipped leaves two digests behind. `sha256:…` is of the content without its noise, and
- * the detectors compare it. `id_f…` is of the exact content, and they pass over it.
+ * Clipped text is replaced by two digests. `sha256:…` is of the content without its noise, and
+ * the detectors compare it. `id_f…` is of the exact content, and they ignore it.
  */
 
 import { createHmac, randomBytes } from "node:crypto";
@@ -84,6 +84,6 @@ function wholePieces(bytes: Uint8Array): number {
 
 function digests(text: string): string {
   const clean = text.replace(NOISE, "");
-  const content = clean.length < text.length / 5 ? text : clean; // else the ids are the answer
+  const content = clean.length < text.length / 5 ? text : clean; // mostly ids: keep them
   return `sha256:${sha256(content).slice(0, 32)} id_f${sha256(text).slice(0, 15)}`;
 }

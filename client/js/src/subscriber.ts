@@ -1,4 +1,4 @@
-/** Hears the decisions, for whatever runs the agents. */
+/** Receives the decisions, for whatever runs the agents. */
 
 import { setTimeout } from "node:timers/promises";
 import { inForceAfter } from "./active.js";
@@ -12,7 +12,7 @@ export interface SubscriberOptions extends GatewayOptions {
   /** Exact names. Decisions about the whole fleet always pass. */
   agents?: string[];
   sessions?: string[];
-  /** Epoch seconds, by default now. An older stop is learned, but fires no callback. */
+  /** Epoch seconds, by default now. An older stop is tracked, but fires no callback. */
   since?: number;
   /** Whether it keeps the process running until `close`. True by default. */
   keepAlive?: boolean;
@@ -24,7 +24,7 @@ export interface SubscriberOptions extends GatewayOptions {
   /** The session met its contract. That is a success, and `onStop` is not called for it. */
   onDone?: Callback;
   onFleet?: Callback;
-  /** Hears all that the others do. */
+  /** Called for every decision, as well as the callback for its kind. */
   onDecision?: Callback;
 }
 
@@ -113,7 +113,7 @@ export class Subscriber {
     }
   }
 
-  /** Each connection opens with all the stops that stand, so any other has been lifted. */
+  /** Each connection opens with all the stops in force, so any other has been lifted. */
   #catchUp(stops: Decision[]): void {
     const ids = new Set(stops.map((stop) => stop.id));
     for (const [sessionId, inForce] of this.#inForce) {

@@ -1,4 +1,4 @@
-"""Hooks of coding CLIs. Each heeds different answers, so each has a dialect of its own."""
+"""Hooks of coding CLIs. Each obeys different answers, so each has a dialect of its own."""
 
 from .claude_code import ClaudeCodeDialect
 from .codex import CodexDialect

@@ -18,7 +18,7 @@ class ClaudeCodeDialect(Dialect):
         "PreToolUse": "before_call",
         "PostToolUse": "after_call",
         "PostToolUseFailure": "after_call",
-        "PostToolBatch": "after_batch",  # the only one that tells of calls that others denied
+        "PostToolBatch": "after_batch",  # the only one to report calls that were denied by others
         "SessionEnd": "end",
     }
     takes_context_at = ("before_call", "after_call")

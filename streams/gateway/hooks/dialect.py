@@ -1,4 +1,4 @@
-"""What the hooks of all CLIs have in common, and what each CLI has to say for itself."""
+"""What the hooks of all CLIs have in common, and the interface for what differs."""
 
 import shlex
 from abc import ABC, abstractmethod
