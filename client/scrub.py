@@ -21,7 +21,7 @@ from ..detectors.classify.replies import RECEIPT
 from ..detectors.text import noise
 from ..detectors.text.values import as_bytes
 from ..schemas.errors import LoopwardenError
-from ..schemas.events import Checkpoint, Event, Pardon, Stop, ToolCall
+from ..schemas.events import CONTENT_FIELDS, Checkpoint, Event, Pardon, Stop, ToolCall
 from .redaction import Redactor
 
 E = TypeVar("E", bound=Event)
@@ -84,13 +84,17 @@ class Scrubber:
         return value if len(text) <= limit else _clipped(text, limit)
 
     def _content(self, event: Event) -> dict[str, Any]:
-        if isinstance(event, Checkpoint):
-            if self._private:
-                return {"input": self._sealed(event.input), "output": self._sealed(event.output)}
-            output = self.value(event.output, max(self._max_bytes, _CHECKPOINT_BYTES))
-            return {"input": self.value(event.input), "output": output}
-        if not isinstance(event, ToolCall):
-            return {}
+        if isinstance(event, ToolCall):
+            return self._content_of_call(event)
+        names = next((CONTENT_FIELDS[k] for k in type(event).__mro__ if k in CONTENT_FIELDS), ())
+        content = {name: getattr(event, name) for name in names}
+        if self._private:
+            return {name: self._sealed(value) for name, value in content.items()}
+        is_checkpoint = isinstance(event, Checkpoint)
+        limits = {"output": max(self._max_bytes, _CHECKPOINT_BYTES)} if is_checkpoint else {}
+        return {name: self.value(value, limits.get(name)) for name, value in content.items()}
+
+    def _content_of_call(self, event: ToolCall) -> dict[str, Any]:
         if self._private:
             call = classify(event)
             return {

@@ -12,8 +12,10 @@ from typing import Any, cast
 import msgspec
 import orjson
 
+from ..schemas.events import CONTENT_FIELDS
+
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
-_FREE_FORM = ("args", "output", "state", "input")
+_FREE_FORM = {name for names in CONTENT_FIELDS.values() for name in names}
 _DEEPEST = 100
 
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import fields
 
 from .bounds import Bounds, Contract, Quantity
 
@@ -137,4 +138,10 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(ToolCall, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
         *(Stop, Tick, Family, Hold),
     )
+}
+
+# By type, the fields that hold any JSON from the agent. Clients redact and clip each of them.
+CONTENT_FIELDS: dict[type[Event], tuple[str, ...]] = {
+    kind: tuple(field.name for field in fields(kind) if field.type is Any)
+    for kind in EVENT_TYPES.values()
 }

@@ -1,6 +1,7 @@
 """Events and decisions to and from JSON bytes."""
 
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, cast
 
 import msgspec
@@ -8,12 +9,12 @@ import orjson
 
 from .decisions import Decision
 from .errors import InvalidDecision, InvalidEvent
-from .events import EVENT_TYPES, Event
+from .events import CONTENT_FIELDS, EVENT_TYPES, Event
 
 MAX_EVENT_BYTES = 8 * 2**20
 MAX_NESTING = 250
 
-_FREE_FORM = ("args", "output", "state", "input", "contract")
+_FREE_FORM = sorted({"contract", *chain.from_iterable(CONTENT_FIELDS.values())})
 _HINTS = {
     "`$.v`": " (this release reads version 1)",
     "`$.ts`": " (`ts` is epoch seconds or ISO 8601)",

@@ -1,8 +1,10 @@
-"""Imports point down, the core stays pure, and the docstrings' examples are true."""
+"""Imports point down and form no cycle, the core stays pure, and docstring examples are true."""
 
 import ast
 import doctest
 import importlib
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -40,6 +42,33 @@ def test_imports_point_down():
     assert upward == []
 
 
+def module_name(path):
+    return ("loopwarden", *path.with_suffix("").parts[: -1 if path.stem == "__init__" else None])
+
+
+def modules_imported_by(path):
+    """Our own modules, including those imported inside functions or only for type checking."""
+    known, package = {*map(module_name, FILES)}, ".".join(("loopwarden", *path.parent.parts))
+    for node in ast.walk(ast.parse((ROOT / path).read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = tuple(resolve_name("." * node.level + (node.module or ""), package).split("."))
+            yield from ((*base, n.name) if (*base, n.name) in known else base for n in node.names)
+
+
+def test_no_modules_or_folders_import_each_other():
+    """An import counts between the two entries, files or folders, at which the paths part."""
+    graph = defaultdict(set)
+    for path in FILES:
+        importer = module_name(path)
+        for imported in modules_imported_by(path):
+            pairs = enumerate(zip(importer, imported, strict=False), 1)
+            depth = next((n for n, (ours, theirs) in pairs if ours != theirs), None)
+            graph[importer[:depth]].add(imported[:depth])
+            graph[importer].add(imported)
+    assert ("loopwarden", "streams", "stats") in graph["loopwarden", "streams", "worker"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, which names the cycle
+
+
 def test_only_streams_import_faust():
     users = {path.parts[0] for path in FILES for name in imports(path) if name[0] == "faust"}
     assert users == {"streams"}
@@ -69,6 +98,6 @@ HELPERS = {"calls": calls, "reason": reason}
 
 @pytest.mark.parametrize("path", [p for p in FILES if ">>>" in (ROOT / p).read_text()], ids=str)
 def test_docstring_examples(path):
-    name = ".".join(("loopwarden", *path.with_suffix("").parts)).removesuffix(".__init__")
+    name = ".".join(module_name(path))
     failed, tried = doctest.testmod(importlib.import_module(name), extraglobs=HELPERS)
     assert (failed, tried > 0) == (0, True)

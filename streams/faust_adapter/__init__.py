@@ -6,11 +6,11 @@ An app built on this package differs from an ordinary one in three ways: its age
 sends through an outbox, and it writes its tables when a checkpoint asks it to.
 
     async def main():
-        await reach(connection)                       # waits, visibly, until Kafka answers
+        await wait_for_broker(connection)             # waits, visibly, until Kafka answers
         app = App("my-group", connection, partitions=8, settings=Settings())
         numbers = app.topic("numbers")                # one input; the caller has created it
         sums = app.table_of_rows("sums", window_seconds=60)
-        app.memory = counter = Counter(sums)          # implements `State`
+        app.local_state = counter = Counter(sums)     # implements `State`
 
         @app.agent(numbers)
         async def add(stream):
@@ -35,26 +35,26 @@ put and saved between checkpoints. Any error ends the process with nothing furth
 """
 
 from .app import App, State
-from .batches import Batch, Progress, Record
+from .batches import Batch, InputProgress, Record
 from .outbox import Outbox
 from .pacing import Pacer, cpu_limit
-from .service import despite_outages, reach, serve
+from .service import retry_on_outage, serve, wait_for_broker
 from .settings import Settings
 from .table import Row, RowTable
 
 __all__ = [
     "App",
     "Batch",
+    "InputProgress",
     "Outbox",
     "Pacer",
-    "Progress",
     "Record",
     "Row",
     "RowTable",
     "Settings",
     "State",
     "cpu_limit",
-    "despite_outages",
-    "reach",
+    "retry_on_outage",
     "serve",
+    "wait_for_broker",
 ]

@@ -18,11 +18,11 @@ from faust.types import TP, StreamT
 from ...client.connection import Connection
 from ...client.topics import ensure_topic
 from ...schemas.errors import LoopwardenError
-from .batches import Batch, Progress
+from .batches import Batch, InputProgress
 from .consumer import Consumer, Transport
 from .outbox import Outbox, Producer
 from .recovery import TableManager
-from .service import despite_outages
+from .service import retry_on_outage
 from .settings import Settings
 from .table import CHANGELOG_CONFIGS, RowTable
 from .watchdog import Watchdog
@@ -48,7 +48,7 @@ class State(Protocol):
 class App(faust.App):
     """Its parts see it as an `Owner`, which describes the attributes that they share."""
 
-    memory: State
+    local_state: State
 
     def __init__(
         self, group: str, connection: Connection, *, partitions: int, settings: Settings
@@ -57,7 +57,7 @@ class App(faust.App):
         self.outbox = Outbox()
         self.watchdog = Watchdog(self)
         self.input_topic = ""
-        self.progress: dict[int, Progress] = {}
+        self.progress: dict[int, InputProgress] = {}
         self.ready = self.assigned = False
         self.handled = asyncio.Event()
         self.steps = self.checkpoints = 0
@@ -127,18 +127,18 @@ class App(faust.App):
                 self.fail(error)  # no later checkpoint may commit past this one
                 raise
 
-    async def _checkpoint(self, progress: dict[int, Progress]) -> bool:
+    async def _checkpoint(self, progress: dict[int, InputProgress]) -> bool:
         began = time.monotonic()
         offsets = {p: each.offset for p, each in progress.items() if each.offset > each.committed}
         clocks = {p: each.clock for p, each in progress.items()}
-        await self.memory.save()
+        await self.local_state.save()
         await self.outbox.flush()
         by_tp = {TP(self.input_topic, p): offset for p, offset in offsets.items()}
         if by_tp and not await cast(Consumer, self.consumer).commit_offsets(by_tp):
             return False
         for partition, offset in offsets.items():
             progress[partition].committed = offset
-        await self.memory.committed(clocks)
+        await self.local_state.committed(clocks)
         self.checkpoints += 1
         self.checkpoint_seconds = time.monotonic() - began
         return True
@@ -153,7 +153,7 @@ class App(faust.App):
         """Work until cancelled, then checkpoint and leave the group."""
         for topic in self.tables.changelog_topics:
             layout = topic, self.partitions, CHANGELOG_CONFIGS, self.settings.replication
-            await despite_outages(self.connection, partial(ensure_topic, self.connection, *layout))
+            await retry_on_outage(self.connection, partial(ensure_topic, self.connection, *layout))
         tasks = [
             asyncio.create_task(self._guarded(work))
             for work in (
@@ -226,14 +226,14 @@ class App(faust.App):
                 f"{self.partitions}. State cannot move between partitions: use a new --prefix"
             )
 
-    def begin(self, progress: dict[int, Progress]) -> None:
+    def begin(self, progress: dict[int, InputProgress]) -> None:
         """Recovery is over: handle input again."""
         self.progress = progress
         partitions = sorted(self.progress)
         for table in self.tables.values():
             cast(RowTable, table).take_over(partitions)
             self._check_not_ahead(cast(RowTable, table))
-        self.memory.restore(partitions)
+        self.local_state.restore(partitions)
         self.ready = not self._failure.done()
         self.recovery_seconds = time.monotonic() - self._rebalance_began
         seconds = round(self.recovery_seconds, 2)

@@ -46,7 +46,7 @@ def split(
 
 
 @dataclass(slots=True)
-class Progress:
+class InputProgress:
     """How far one input partition has been handled."""
 
     offset: int  # of the next record

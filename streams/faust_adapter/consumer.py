@@ -14,7 +14,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.utils.futures import maybe_async
 
-from .batches import Batch, Progress, split
+from .batches import Batch, InputProgress, split
 from .outbox import Producer
 from .owner import Owner
 
@@ -84,7 +84,7 @@ class Consumer(driver.Consumer):
         self._read_offset.pop(tp, None)
         self._next[tp] = offset
 
-    async def rewind(self) -> dict[int, Progress]:
+    async def rewind(self) -> dict[int, InputProgress]:
         """Go back to the committed offsets. Faust resumes first and seeks later, losing events."""
         inputs = self._inputs()
         earliest = await self.kafka.beginning_offsets(inputs)
@@ -101,7 +101,7 @@ class Consumer(driver.Consumer):
         # Faust only filters a paused partition: aiokafka would still fetch what we write to the
         # changelog, and then hold back all fetches from that broker for 100 ms.
         self.kafka.pause(*filter(self._is_changelog_tp, self.kafka.assignment()))
-        return {tp.partition: Progress(at, at, ends[tp]) for tp, at in offsets.items()}
+        return {tp.partition: InputProgress(at, at, ends[tp]) for tp, at in offsets.items()}
 
     async def perform_seek(self) -> None:
         """`rewind` does this, at a safe moment."""

@@ -78,7 +78,7 @@ class Outbox:
                 self._queued.popleft()
                 self._unacked.append((topic, ack))
                 self._more_unacked.set()
-                await pacer.breathe()
+                await pacer.yield_if_due()
             self._more_queued.clear()
 
     async def collect_acks(self) -> None:

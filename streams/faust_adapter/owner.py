@@ -7,7 +7,7 @@ import asyncio
 from typing import Any, Protocol
 
 from ...client.connection import Connection
-from .batches import Progress
+from .batches import InputProgress
 from .outbox import Outbox
 from .settings import Settings
 
@@ -17,7 +17,7 @@ class Owner(Protocol):
     settings: Settings
     outbox: Outbox
     input_topic: str
-    progress: dict[int, Progress]  # of the partitions that are ours
+    progress: dict[int, InputProgress]  # of the partitions that are ours
     assigned: bool  # whether the group has given us partitions since the last rebalance began
     ready: bool  # whether input is being handled
     handled: asyncio.Event  # set after each batch
@@ -38,4 +38,4 @@ class Owner(Protocol):
 
     def check_partitions(self) -> None: ...
 
-    def begin(self, progress: dict[int, Progress]) -> None: ...
+    def begin(self, progress: dict[int, InputProgress]) -> None: ...

@@ -18,7 +18,7 @@ class Pacer:
     def __init__(self) -> None:
         self._until = perf_counter() + _SHORTEST_TURN
 
-    async def breathe(self) -> None:
+    async def yield_if_due(self) -> None:
         if (paused := perf_counter()) > self._until:
             for _ in range(4):  # a record needs several passes of the loop to get anywhere
                 await asyncio.sleep(0)

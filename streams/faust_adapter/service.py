@@ -22,7 +22,9 @@ _REMIND_SECONDS = 30.0
 _ATTEMPTS = 5  # while Kafka answers
 
 
-async def reach(connection: Connection, on_wait: Callable[[], None] = lambda: None) -> bool:
+async def wait_for_broker(
+    connection: Connection, on_wait: Callable[[], None] = lambda: None
+) -> bool:
     """Wait until Kafka answers, logging meanwhile. True if it had to wait. Raises if refused."""
     said_at: float | None = None
 
@@ -39,14 +41,14 @@ async def reach(connection: Connection, on_wait: Callable[[], None] = lambda: No
     return said_at is not None
 
 
-async def despite_outages(connection: Connection, attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_on_outage(connection: Connection, attempt: Callable[[], Awaitable[T]]) -> T:
     """Try again whenever Kafka goes away in the middle, or is up but cannot serve us yet."""
     failures = 0
     while True:
         try:
             return await attempt()
         except (KafkaUnavailable, KafkaConnectionError):
-            failures = 0 if await reach(connection) else failures + 1
+            failures = 0 if await wait_for_broker(connection) else failures + 1
             if failures == _ATTEMPTS:
                 raise
             await asyncio.sleep(1)

@@ -121,7 +121,7 @@ class RowTable(faust.Table[Any, Any]):
             rivals = self._shards[row.partition].rows.get(row.name, ())
             if len(rivals) > 1 and row in rivals:
                 self._delete(rivals[: rivals.index(row)])
-                await pacer.breathe()
+                await pacer.yield_if_due()
 
     async def _write(self, rows: Sequence[Row]) -> None:
         """Write a slice at a time, so that decisions sent meanwhile do not queue behind it all."""

@@ -8,7 +8,7 @@ from aiokafka.errors import KafkaError
 
 from ...schemas.errors import LoopwardenError
 from .owner import Owner
-from .service import reach
+from .service import wait_for_broker
 
 _BEAT = 0.25
 _ANSWER_SECONDS = 5.0
@@ -78,7 +78,9 @@ class Watchdog:
     async def _wait_for_kafka(self) -> None:
         # A new connection also shows a password or certificate that is no longer accepted,
         # which aiokafka would retry without end.
-        if await reach(self._app.connection, on_wait=lambda: setattr(self, "kafka_away", True)):
+        if await wait_for_broker(
+            self._app.connection, on_wait=lambda: setattr(self, "kafka_away", True)
+        ):
             self.kafka_is_back()
 
     def _check(self, answered: bool, elapsed: float) -> None:

@@ -19,7 +19,7 @@ def create_app(
     app = App(topics.fleet_group, connection, partitions=1, settings=settings)
     reports = app.topic(topics.totals)
     minutes = app.table_of_rows("minutes", window_seconds=60)
-    app.memory = engine = FleetEngine(limits, topics, event_partitions, minutes, app.outbox)
+    app.local_state = engine = FleetEngine(limits, topics, event_partitions, minutes, app.outbox)
 
     @app.agent(reports)
     async def sum_reports(stream: StreamT[Any]) -> None:

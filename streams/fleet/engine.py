@@ -105,7 +105,7 @@ class FleetEngine:
         for name, stored in changed.items():
             expires = stored.minute.start + 60 + KEEP_SECONDS if stored.minute else None
             rows.append(self._table.put(0, name, offset, msgspec.msgpack.encode(stored), expires))
-            await pacer.breathe()
+            await pacer.yield_if_due()
         await self._table.save(rows)
 
     async def committed(self, clocks: Mapping[int, float]) -> None:

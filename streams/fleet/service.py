@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...client.connection import Connection
 from ...client.topics import Layout, ensure_topics
-from ..faust_adapter import App, Settings, despite_outages, reach
+from ..faust_adapter import App, Settings, retry_on_outage, wait_for_broker
 from ..web import serving
 from .alerts import Alerter, Destination
 from .app import create_app
@@ -39,8 +39,8 @@ async def run_fleet(
             host, port, token = listener
             await cleanup.enter_async_context(serving(dashboard.site(token), host, port))
             log.info("Serving the dashboard", extra={"url": f"http://{host}:{port}/"})
-        await reach(connection)
-        partitions = await despite_outages(connection, lambda: ensure_topics(connection, layout))
+        await wait_for_broker(connection)
+        partitions = await retry_on_outage(connection, lambda: ensure_topics(connection, layout))
         alerters = [Alerter(connection, destination) for destination in destinations]
         for alerter in alerters:
             await alerter.register()

@@ -69,7 +69,7 @@ def search(fleet: Fleet, text: str) -> Json:
 
 def summary(session: SessionSummary) -> Json:
     in_force = session.in_force
-    cause = in_force and (_stop_before(session, in_force) or in_force)
+    cause = in_force and session.cause_of(in_force)
     return {
         "session_id": session.session_id,
         "agent": session.agent,
@@ -131,15 +131,9 @@ def _kills(fleet: Fleet) -> list[Json]:
     shown: list[Json] = []
     for name, kill in sorted(fleet.sessions.kills.values(), key=_when, reverse=True):
         session = fleet.sessions.by_id.get(name)
-        if len(shown) < PAGE and not (session and _stop_before(session, kill)):
+        if len(shown) < PAGE and (session is None or session.cause_of(kill) is kill):
             shown.append(_listed(name, session, kill) | {"kill": _confirmation(session, kill)})
     return shown
-
-
-def _stop_before(session: SessionSummary, decision: DecisionSummary) -> DecisionSummary | None:
-    """The stop that `decision` escalates, if it does."""
-    before = [r for r in session.decisions if not r.shadow and r.offset < decision.offset]
-    return before[-1] if decision.action == "escalate" and before and before[-1].is_kill else None
 
 
 def _shadow(fleet: Fleet) -> list[Json]:

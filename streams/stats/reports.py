@@ -5,10 +5,12 @@ highest, so a report that comes late or twice changes nothing. These are stored 
 fields at the end only, with defaults.
 """
 
+from functools import reduce
 from typing import Literal, Self
 
 from msgspec import Struct, field
 
+from ...client.active import in_force_after
 from ...schemas.decisions import Action, Decision
 
 SLOT_SECONDS = 5
@@ -146,6 +148,11 @@ class SessionSummary(Struct, array_like=True, gc=False):
     @property
     def killed(self) -> bool:
         return self.in_force is not None and self.in_force.is_kill
+
+    def cause_of(self, decision: DecisionSummary) -> DecisionSummary:
+        """For a warning, stop or escalation: the stop that it escalates, or else itself."""
+        earlier = (d for d in self.decisions if not d.shadow and d.offset < decision.offset)
+        return reduce(in_force_after, [*earlier, decision], tuple[DecisionSummary, ...]())[0]
 
     @property
     def offsets(self) -> list[int]:

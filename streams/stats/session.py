@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ...client.active import in_force_after
 from ...detectors.patterns import PatternTracker
 from ...detectors.transitions import transition_of
 from ...schemas.events import Event, Pardon, Resume, SessionEnd
@@ -49,4 +50,5 @@ class SessionStats(Struct, array_like=True, gc=False):
         if not decision.shadow:
             if decision.is_kill and not summary.killed:
                 summary.calls_since_stop = 0
-            summary.in_force = None if decision.action == "continue" else decision
+            in_force = in_force_after((summary.in_force,) if summary.in_force else (), decision)
+            summary.in_force = in_force[-1] if in_force else None

@@ -23,7 +23,7 @@ def create_app(
     app = App(topics.worker_group, connection, partitions=partitions, settings=settings)
     events = app.topic(topics.events)
     sessions = app.table_of_rows("sessions", window_seconds=policies.policy.idle_seconds / 4)
-    app.memory = engine = WorkerEngine(policies.policy, app, sessions, totals)
+    app.local_state = engine = WorkerEngine(policies.policy, app, sessions, totals)
 
     @app.agent(events)
     async def judge_events(stream: StreamT[Any]) -> None:

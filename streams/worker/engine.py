@@ -149,7 +149,7 @@ class WorkerEngine:
                     return  # another rebalance or change of policy has begun
                 if entry := partition.find(name):
                     partition.deadlines.set(name, next_deadline(self.policy, entry.session))
-                await pacer.breathe()
+                await pacer.yield_if_due()
 
     def switch_to(self, policy: Policy) -> None:
         self.policy, self._deadlines_known = policy, False
@@ -173,7 +173,7 @@ class WorkerEngine:
         await self._table.save(stats)
         for partition in partitions:
             while partition.stage_one():
-                await pacer.breathe()
+                await pacer.yield_if_due()
         await self._table.save([row for each in partitions for row in each.take_staged()])
         # Holds last: an event that is judged again after a crash must not see a later hold.
         await self._table.save(holds)
@@ -184,8 +184,8 @@ class WorkerEngine:
             partition = self.partitions[number]
             for name in partition.expired_ids(clock):
                 partition.evict(name, clock)
-                await pacer.breathe()
-            await pacer.breathe()
+                await pacer.yield_if_due()
+            await pacer.yield_if_due()
 
 
 def _decoded(record: Record) -> Event | Exception:

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from ...client.connection import Connection
 from ...client.topics import Layout, ensure_topics
-from ..faust_adapter import App, Settings, despite_outages, reach
+from ..faust_adapter import App, Settings, retry_on_outage, wait_for_broker
 from ..web import serving
 from . import heap
 from .app import create_app
@@ -31,8 +31,8 @@ async def run_worker(
     endpoints = Endpoints()
     async with serving(endpoints.site(), *address) if address else nullcontext():
         log.info("Starting", extra={"prefix": connection.prefix, "policy": policies.policy.hash})
-        waited = await reach(connection)
-        partitions = await despite_outages(connection, lambda: ensure_topics(connection, layout))
+        waited = await wait_for_broker(connection)
+        partitions = await retry_on_outage(connection, lambda: ensure_topics(connection, layout))
         app, engine = create_app(connection, policies, partitions, settings, totals)
         if waited:
             app.watchdog.kafka_is_back()
