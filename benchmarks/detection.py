@@ -138,9 +138,13 @@ def replay_ratio():
 
         def replay(path):
             command = [sys.executable, "-m", "loopwarden.cli", "replay", "--json", path]
-            return best_of(5, lambda: subprocess.run(command, check=True, capture_output=True))
+            subprocess.run(command, check=True, capture_output=True)
 
-        floor, ours = best_of(5, read), replay(whole) - replay(first)
+        # They take turns, so that all meet the same noise.
+        tasks = (read, lambda: replay(whole), lambda: replay(first))
+        rounds = [[best_of(1, task) for task in tasks] for _ in range(9)]
+        floor, with_start_up, start_up = map(min, zip(*rounds, strict=True))
+    ours = with_start_up - start_up
     return (
         "`replay --json` over `orjson.loads`",
         f"{ours / floor:.1f}× ({ours:.2f} s, {floor:.2f} s)",

@@ -30,15 +30,19 @@ def judge_call(context: Context, event: ToolCall) -> None:
     session, result = context.session, context.result
     rules = rules_for(context.policy, event.agent or session.agent, event.tool)
     settings = rules.settings
-    result.cost_usd, result.tokens = session.meter.add_call(event)
+    if event.cost_usd or event.tokens:
+        result.cost_usd, result.tokens = session.meter.add_spend(event)
+    session.meter.calls += 1
     session.turn_calls += 1
-    facts = result.call = classify(event, settings.ignore_args)
+    facts = result.call = classify(event, rules.ignore_args)
+    suspect = False
     if not settings.exempt:
-        result.progress = assess(session.memory, facts, session.last_seq, settings)
+        call, result.progress = assess(session.memory, facts, session.last_seq, settings)
+        suspect = call.suspect
     for rule in rules.stateful:
         rule.observe(session, facts)
     proposals = _check_limits(context)
-    if session.is_clear and not proposals and (settings.exempt or not session.window[-1].suspect):
+    if not (suspect or proposals) and session.is_clear:
         return  # most calls end here
     ladder.count_call_after_stop(context, settings.ladder)
     if not settings.exempt:
@@ -142,14 +146,18 @@ def _lift(context: Context, reason: str, allowance: Bounds) -> None:
 
 def _check_limits(context: Context, tick: float | None = None) -> list[Proposal]:
     """What the limit rules propose: no more than a warning while enforcement is paused."""
-    proposals = context.session_rules.check_limits(context.session, tick)
+    session = context.session
+    proposals: list[Proposal] = []
+    for rule in rules_for(context.policy, session.agent, None).limits:
+        proposals += rule.check(session, tick)
     if proposals and context.holds and context.holds.active("pause", context.at):
         return [proposal._replace(action="warn") for proposal in proposals]
     return proposals
 
 
 def _follow(context: Context, proposals: list[Proposal]) -> None:
-    ladder.raise_level(context, proposals)
+    if proposals:
+        ladder.raise_level(context, proposals)
     ladder.withdraw_warnings(context, proposals)
 
 

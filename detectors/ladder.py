@@ -33,13 +33,14 @@ def level_for(hits: int, ladder: Ladder) -> Action:
 
 def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
     """Run the loop rules on the last call, and propose any higher level that the hits now reach."""
-    session, settings, proposals = context.session, rules.settings, list[Proposal]()
+    session, settings = context.session, rules.settings
+    proposals: list[Proposal] = []
     if rules.has_shadow_loops:
         session.standing(shadow=True)  # starts the shadow ladder
     for state, shadow in session.ladders():
         if state.halted:
             continue
-        fired = any(rules.hits(session, shadow))
+        fired = rules.any_fires(session, shadow)
         state.hits = _hits_after(state.hits, session.window, fired, settings)
         if fired:
             state.hits = min(state.hits, _most_hits_under_holds(context, settings.ladder))

@@ -1,7 +1,9 @@
 """What each type of event does to a session."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from ..schemas.events import (
     Checkpoint,
@@ -24,19 +26,21 @@ from .state.holds import Holds
 from .state.session import Session
 
 
-class Transition(NamedTuple):
+class Transition(Struct, frozen=True):
     effect: Callable[[Context, Any], None]
     # Whether it begins a new run if the session has ended. Otherwise it joins the run that ended.
     starts_run: bool = False
     # Loopwarden sends it: it gets no `seq`, keeps no session from expiring, and is ignored unless
     # a run is under way.
     internal: bool = False
+    # Raises InvalidEvent before the session is changed.
+    validate: Callable[[Any], None] | None = None
 
 
 TRANSITIONS: dict[type[Event], Transition] = {
     ToolCall: Transition(effects.judge_call, starts_run=True),
     UserTurn: Transition(effects.forget_loop_evidence, starts_run=True),
-    SessionStart: Transition(effects.declare_limits, starts_run=True),
+    SessionStart: Transition(effects.declare_limits, starts_run=True, validate=contracts.validate),
     Checkpoint: Transition(effects.judge_iteration, starts_run=True),
     Stop: Transition(effects.stop, starts_run=True),
     Resume: Transition(effects.lift_and_extend_bounds),
@@ -54,8 +58,8 @@ def apply(
     """Apply any event but a hold to its session. With no `at`, the event's `ts` stands in."""
     transition = TRANSITIONS.get(type(event)) or transition_of(event)
     at, result = event.ts if at is None else at, EventResult(session)
-    if isinstance(event, SessionStart) and event.contract:
-        contracts.check(event.contract)
+    if transition.validate:
+        transition.validate(event)
     if transition.internal:
         if not session.position or session.ended:
             return result

@@ -76,8 +76,9 @@ class Replay:
         elif result.seq is not None:
             run.agent, spent = result.session.agent, run.spent
             spent.calls += result.call is not None
-            spent.tokens += result.tokens
-            spent.cost_usd += result.cost_usd
+            if result.tokens or result.cost_usd:
+                spent.tokens += result.tokens
+                spent.cost_usd += result.cost_usd
         for decision in result.decisions:
             run.add(decision)
         return result

@@ -1,20 +1,20 @@
 """Events and decisions to and from JSON bytes."""
 
 from datetime import UTC, datetime
-from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import orjson
 
 from .decisions import Decision
 from .errors import InvalidDecision, InvalidEvent
-from .events import CONTENT_FIELDS, EVENT_TYPES, Event
+from .events import CONTENT_FIELDS, EVENT_TYPES, Event, SessionStart
 
 MAX_EVENT_BYTES = 8 * 2**20
 MAX_NESTING = 250
 
-_FREE_FORM = sorted({"contract", *chain.from_iterable(CONTENT_FIELDS.values())})
+# By type, the fields that may be nested to any depth.
+_NESTED = CONTENT_FIELDS | {SessionStart: ("contract",)}
 _HINTS = {
     "`$.v`": " (this release reads version 1)",
     "`$.ts`": " (`ts` is epoch seconds or ISO 8601)",
@@ -44,17 +44,17 @@ def event_from(value: object) -> Event:
     """Validate an event that has already been parsed from JSON."""
     if type(value) is not dict:
         raise InvalidEvent(f"expected a JSON object, got {type(value).__name__}")
-    fields = cast("dict[str, Any]", value)
+    fields: dict[str, Any] = value  # pyright: ignore[reportUnknownVariableType]
     name = fields.get("type", "tool_call")
-    if type(name) is not str or name not in EVENT_TYPES:
+    if type(name) is not str or (kind := EVENT_TYPES.get(name)) is None:
         raise InvalidEvent(f"unknown `type` {name!r:.80}; expected one of {', '.join(EVENT_TYPES)}")
     if type(fields.get("ts")) is str:
         fields = {**fields, "ts": parse_time(fields["ts"])}
-    for key in _FREE_FORM:
+    for key in _NESTED[kind]:
         if key in fields and type(fields[key]) is not str:
             _check_nesting(key, fields[key])
     try:
-        return msgspec.convert(fields, EVENT_TYPES[name])
+        return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         hint = _HINTS.get(str(error).rpartition(" - at ")[2], "")
         raise InvalidEvent(f"{error!s:.300}{hint}") from None

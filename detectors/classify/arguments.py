@@ -11,7 +11,7 @@ _CAPTIONED = vocabulary.words("arguments", "captioned")
 _SHELL_COMMENTS = re.compile(r"\A(?:# .*\n)+")
 
 
-def essential_args(args: Any, tool: Tool, ignored: tuple[str, ...]) -> Any:
+def essential_args(args: Any, tool: Tool, ignored: frozenset[str]) -> Any:
     """The arguments without those that only comment on the call."""
     named: dict[str, Any] = args
     if type(args) is not dict:
@@ -19,8 +19,8 @@ def essential_args(args: Any, tool: Tool, ignored: tuple[str, ...]) -> Any:
     if type(command := named.get("command")) is str and command.startswith("# "):
         named = named | {"command": _SHELL_COMMENTS.sub("", command, 1)}
     if not _CAPTIONS.isdisjoint(named) and tool.kind != "acts":
-        ignored += ("description",) if _CAPTIONED.isdisjoint(named) else tuple(_CAPTIONS)
-    elif named.keys().isdisjoint(ignored):
+        ignored |= {"description"} if _CAPTIONED.isdisjoint(named) else _CAPTIONS
+    elif ignored.isdisjoint(named):
         return named
     # Where nothing else is passed, the comment is the point of the call.
     return {name: value for name, value in named.items() if name not in ignored} or named

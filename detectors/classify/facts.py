@@ -12,7 +12,7 @@ from .arguments import essential_args
 from .replies import MESSAGE
 from .tools import Tool, takes_items, tool_named
 
-_IGNORED_ARGS = Rules().ignore_args
+_IGNORED_ARGS = frozenset(Rules().ignore_args)
 
 
 class CallFacts(Struct, gc=False):
@@ -34,8 +34,8 @@ class CallFacts(Struct, gc=False):
     @property
     def empty(self) -> bool:
         """Whether it looked for something, and says that there was nothing."""
-        message = self.message
-        return bool(message) and self.tool.kind != "acts" and replies.is_empty(message)
+        output = self.output or b""
+        return 0 < len(output) <= MESSAGE and self.tool.kind != "acts" and replies.is_empty(output)
 
     @property
     def waiting(self) -> bool:
@@ -60,7 +60,7 @@ class CallFacts(Struct, gc=False):
         return replies.announces_creation(message) and not takes_items(command)
 
 
-def classify(event: ToolCall, ignore_args: tuple[str, ...] = _IGNORED_ARGS) -> CallFacts:
+def classify(event: ToolCall, ignore_args: frozenset[str] = _IGNORED_ARGS) -> CallFacts:
     """
     >>> facts = classify(ToolCall(session_id="s", tool="search", output="Connection refused"))
     >>> facts.tool.kind, facts.failed, facts.empty

@@ -12,8 +12,10 @@ from .vocabulary import reply_pattern
 RECEIPT = 100  # bytes: a shorter reply may only confirm that something was done
 MESSAGE = 240  # a shorter one is read as a whole; of a longer one, only the ends are
 
-_OPENS_AS_FAILURE = reply_pattern("opens_as_failure", prefix=r"\s*\W{0,3}")
-_OPENS_AS_SERVICE_ERROR = reply_pattern("opens_as_service_error", prefix=r"\s*\W{0,3}")
+_OPENING = re.compile(
+    rb"\s*+\W{0,3}+(?:(?P<service>%s)|%s)"
+    % (reply_pattern("opens_as_service_error").pattern, reply_pattern("opens_as_failure").pattern)
+)
 _OPENS_AS_EMPTY = reply_pattern("opens_as_empty")
 _ENDS_AS_FAILURE = reply_pattern("ends_as_failure", "exit_code")
 _EXIT_CODE = reply_pattern("exit_code")
@@ -45,9 +47,11 @@ def failure_in(reply: bytes, is_content: bool = False) -> Failure | None:
     >>> failure_in(b"503 Service Unavailable"), failure_in(b"Failed: 0, Passed: 12")
     (Failure(phrase=b'', of_service=True), None)
     """
-    if found := _in_message(reply) if len(reply) <= MESSAGE else _at_start(reply[:MESSAGE].lower()):
+    if found := _in_message(reply) if len(reply) <= MESSAGE else _at_start(reply):
         return found
     last_line = reply[-MESSAGE:].rstrip().rpartition(b"\n")[2].lower()
+    if last_line.find(b":") < 0 and last_line.find(b"code") < 0:
+        return None
     match = (_EXIT_CODE if is_content else _ENDS_AS_FAILURE).search(last_line)
     return Failure(match[0]) if match else None
 
@@ -63,10 +67,9 @@ def _in_message(reply: bytes) -> Failure | None:
     return opening
 
 
-def _at_start(text: bytes) -> Failure | None:
-    if _OPENS_AS_SERVICE_ERROR.match(text):
-        return Failure(of_service=True)
-    return Failure() if _OPENS_AS_FAILURE.match(text) else None
+def _at_start(reply: bytes) -> Failure | None:
+    match = _OPENING.match(reply[:MESSAGE].lower())
+    return Failure(of_service=match.lastgroup == "service") if match else None
 
 
 def service_failure(error: bytes) -> str | None:

@@ -6,7 +6,14 @@ from typing import Any, cast
 import orjson
 
 from ...schemas.bounds import Contract, Threshold
+from ...schemas.events import SessionStart
 from ...schemas.text import printable
+
+
+def validate(event: SessionStart) -> None:
+    """Raise InvalidEvent if the event declares a contract that could not be judged."""
+    if event.contract:
+        check(event.contract)
 
 
 def check(contract: Contract) -> None:

@@ -17,12 +17,14 @@ from ..state.window import TOOL_CHARS, Call
 from ..text.values import as_bytes, sample
 from . import pace
 from .comparison import Comparison
-from .rules import EXCUSES, PROGRESS_DISABLED, RULES, ProgressRule
+from .rules import PROGRESS_DISABLED, ProgressRule, first_excuse, first_rule
 from .weight import weight_of
 
 
-def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> ProgressRule:
-    """Add a call to the window with what it gained, and return the rule that says so."""
+def assess(
+    memory: Memory, facts: CallFacts, seq: int, settings: Rules
+) -> tuple[Call, ProgressRule]:
+    """Add a call to the window with what it gained, and return it with the rule that says so."""
     event, args, output = facts.event, facts.args, facts.output
     agent, caller, tool = _names(event.agent, event.tool)
     call = Call(
@@ -39,8 +41,12 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
     if settings.progress.enabled:
         if event.ts is not None and pace.follows_a_long_gap(memory.window, event, settings):
             memory.forget()
-        rule = _first_rule(Comparison(memory, settings, facts, call, agent))
-        if memory.window:
+        comparison = Comparison(memory, settings, facts, call, agent)
+        comparison.run()
+        rule = first_rule(comparison)
+        if rule.gain == "nothing" or call.state is not None:
+            rule = _excuse_or_weigh(comparison, rule)
+        if memory.window and memory.window[-1].reply:
             memory.window[-1].reply = b""  # only the latest is ever quoted
     else:
         rule = PROGRESS_DISABLED
@@ -49,23 +55,16 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
         call.reply = sample(output, settings.sample_size)
     memory.window.append(call)
     del memory.window[: -settings.window_size]
-    return rule
+    return call, rule
 
 
-def _first_rule(comparison: Comparison) -> ProgressRule:
-    """The first rule that applies, unless an excuse does. Also sets the call's weight."""
-    comparison.run()
-    call, rule = comparison.call, RULES[-1]
-    for rule in RULES:
-        if rule.applies(comparison):
-            break
-    if rule.gain == "nothing" or call.state is not None:
-        for excuse in EXCUSES:
-            if excuse.applies(comparison):
-                call.ignored = True
-                return excuse
+def _excuse_or_weigh(comparison: Comparison, rule: ProgressRule) -> ProgressRule:
+    """For a call on which a loop rule could fire: the first excuse that applies, or else `rule`."""
+    if excuse := first_excuse(comparison):
+        comparison.call.ignored = True
+        return excuse
     if rule.gain == "nothing":
-        call.weight = weight_of(comparison)
+        comparison.call.weight = weight_of(comparison)
     return rule
 
 

@@ -74,7 +74,7 @@ def of_lines(memory: Memory, agent: int, output: bytes, most: int = _MOST_LINES)
     if memory.check_and_add(digest(output, agent)):
         return "none"
     if output.startswith((b"{", b"[{", b'["')):  # JSON: a line per record and per line of text
-        if b"\\n" in output:
+        if output.find(b"\\n") >= 0:
             output = output.replace(b"\\n", b"\n").replace(b'":"', b"\n").replace(b'","', b"\n")
         output = output.translate(_BRACES_AS_BREAKS).strip()
     lines = output.split(b"\n", most)  # the rest is one piece, so any change in it is new

@@ -60,7 +60,7 @@ def is_in_a_parallel_batch(c: Comparison) -> bool:
 def sleeps_between_calls(c: Comparison) -> bool:
     """Whether it only lets time pass between other calls, which are then the ones to judge."""
     call, window = c.call, c.memory.window
-    return bool(window) and window[-1].key != call.key and _is_wait(call)
+    return bool(window) and window[-1].key != call.key and _is_sleep(call)
 
 
 def polls_slowly(c: Comparison) -> bool:
@@ -69,7 +69,7 @@ def polls_slowly(c: Comparison) -> bool:
     # A health check that answers "503 Service Unavailable", and reports no error, is such a poll.
     if (call.failed and not c.facts.service_error) or not window:
         return False
-    last = window[-2] if len(window) > 1 and _is_wait(window[-1]) else window[-1]
+    last = window[-2] if len(window) > 1 and _is_sleep(window[-1]) else window[-1]
     if call.ts is None or last.ts is None:
         waited = _LONG_SLEEP.search(call.args + window[-1].args) is not None
     else:
@@ -86,5 +86,5 @@ def waits_for_a_process(c: Comparison) -> bool:
     return call.ts is None or before is None or call.ts - before >= _BLOCKED_SECONDS
 
 
-def _is_wait(call: Call) -> bool:
+def _is_sleep(call: Call) -> bool:
     return tool_named(call.tool).sleeps or _SLEEP.fullmatch(call.args) is not None

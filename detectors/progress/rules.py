@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import get_args
 
 from msgspec import Struct
 
@@ -9,7 +10,8 @@ from ..classify.replies import RECEIPT
 from ..state.window import Gain
 from ..text.similarity import reworded
 from . import pace
-from .comparison import ELEMENT_REF, Comparison
+from .comparison import ELEMENT_REF, Basis, Comparison
+from .novelty import Novelty
 
 _FILE_POSITION = re.compile(
     rb"""sed -n ['"\\]*\d+,\d+p|tail -n ?\+\d+|"(?:offset|(?:start|end)_line)":\d+"""
@@ -17,9 +19,13 @@ _FILE_POSITION = re.compile(
 
 
 class ProgressRule(Struct, frozen=True):
+    """It applies to a comparison that meets each of the conditions that it gives."""
+
     name: str
     gain: Gain
-    applies: Callable[[Comparison], bool]
+    novelty: Novelty | None = None
+    basis: Basis | None = None
+    when: Callable[[Comparison], bool] | None = None
 
 
 def is_routine_step(c: Comparison) -> bool:
@@ -57,37 +63,59 @@ def _is_pardoned(c: Comparison) -> bool:
 
 # The first that applies says what the call gained.
 RULES = (
-    ProgressRule("idle_handoff", "nothing", lambda c: c.call.handoff),
-    ProgressRule("new_output", "progress", lambda c: c.novelty == "new"),
-    ProgressRule(
-        "new_failure", "excused", lambda c: (c.basis, c.novelty) == ("failures", "slight")
-    ),
-    ProgressRule("hardly_new", "excused", lambda c: c.novelty == "slight"),
+    ProgressRule("idle_handoff", "nothing", when=lambda c: c.call.handoff),
+    ProgressRule("new_output", "progress", novelty="new"),
+    ProgressRule("new_failure", "excused", novelty="slight", basis="failures"),
+    ProgressRule("hardly_new", "excused", novelty="slight"),
     # From here on, the output holds nothing new.
-    ProgressRule("routine_step", "excused", is_routine_step),
-    ProgressRule("same_answer", "nothing", lambda c: c.basis == "answers"),
-    ProgressRule("same_failure", "nothing", lambda c: c.basis == "failures"),
-    ProgressRule("same_results", "nothing", lambda c: c.basis == "results"),
-    ProgressRule("same_page", "nothing", lambda c: c.basis == "pages"),
-    ProgressRule("known_lines", "nothing", lambda c: c.basis == "lines"),
+    ProgressRule("routine_step", "excused", basis="answers", when=is_routine_step),
+    ProgressRule("same_answer", "nothing", basis="answers"),
+    ProgressRule("same_failure", "nothing", basis="failures"),
+    ProgressRule("same_results", "nothing", basis="results"),
+    ProgressRule("same_page", "nothing", basis="pages"),
+    ProgressRule("known_lines", "nothing", basis="lines"),
     # From here on, the call is new and has a known receipt, or no output.
-    ProgressRule("past_the_end", "nothing", _reads_past_the_end),
-    ProgressRule("reworded_call", "nothing", _rewords_a_recent_call),
-    ProgressRule("new_call", "progress", lambda c: c.facts.output is None),
-    ProgressRule("same_click", "nothing", _repeats_a_click),
-    ProgressRule("other_click", "excused", lambda c: c.differs_only_in(ELEMENT_REF)),
-    ProgressRule("batch_work", "progress", lambda c: len(c.facts.output or b"") < RECEIPT),
-    ProgressRule("long_receipt", "excused", lambda c: True),
+    ProgressRule("past_the_end", "nothing", when=_reads_past_the_end),
+    ProgressRule("reworded_call", "nothing", when=_rewords_a_recent_call),
+    ProgressRule("new_call", "progress", basis="nothing"),
+    ProgressRule("same_click", "nothing", when=_repeats_a_click),
+    ProgressRule("other_click", "excused", when=lambda c: c.differs_only_in(ELEMENT_REF)),
+    ProgressRule("batch_work", "progress", when=lambda c: len(c.facts.output or b"") < RECEIPT),
+    ProgressRule("long_receipt", "excused"),
 )
 
 # The first that applies overrules the above, for a call on which a loop rule could fire.
 EXCUSES = (
-    ProgressRule("pardoned", "excused", _is_pardoned),
-    ProgressRule("backing_off", "excused", pace.is_backing_off),
-    ProgressRule("parallel_batch", "excused", pace.is_in_a_parallel_batch),
-    ProgressRule("sleep", "excused", pace.sleeps_between_calls),
-    ProgressRule("blocking_wait", "excused", pace.waits_for_a_process),
-    ProgressRule("slow_poll", "excused", pace.polls_slowly),
+    ProgressRule("pardoned", "excused", when=_is_pardoned),
+    ProgressRule("backing_off", "excused", when=pace.is_backing_off),
+    ProgressRule("parallel_batch", "excused", when=pace.is_in_a_parallel_batch),
+    ProgressRule("sleep", "excused", when=pace.sleeps_between_calls),
+    ProgressRule("blocking_wait", "excused", when=pace.waits_for_a_process),
+    ProgressRule("slow_poll", "excused", when=pace.polls_slowly),
 )
 
-PROGRESS_DISABLED = ProgressRule("progress_disabled", "nothing", lambda c: True)
+PROGRESS_DISABLED = ProgressRule("progress_disabled", "nothing")
+
+
+def first_rule(c: Comparison) -> ProgressRule:
+    for rule in _CANDIDATES[c.basis][c.novelty]:
+        if rule.when is None or rule.when(c):
+            return rule
+    raise AssertionError("the last rule has no condition")
+
+
+def first_excuse(c: Comparison) -> ProgressRule | None:
+    for excuse in EXCUSES:
+        if excuse.when is None or excuse.when(c):
+            return excuse
+    return None
+
+
+# RULES, looked up by the two conditions that need no code.
+_CANDIDATES = {
+    basis: {
+        novelty: [r for r in RULES if r.basis in (basis, None) and r.novelty in (novelty, None)]
+        for novelty in get_args(Novelty)
+    }
+    for basis in get_args(Basis)
+}

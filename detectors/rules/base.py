@@ -30,6 +30,11 @@ class Rule(RuleSettings, frozen=True):
         fields = {} if table is None else msgspec.structs.asdict(table)
         return cls(**fields | {"shadow": settings.shadow or fields.get("shadow", False)})
 
+    @property
+    def is_active(self) -> bool:
+        """Whether it could ever fire with these settings. If not, it is never run."""
+        return self.enabled
+
     def observe(self, session: Session, call: CallFacts) -> None:
         """Update the rule's state. It is called for every call, before any rule judges it."""
 

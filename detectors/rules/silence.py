@@ -30,6 +30,10 @@ class Silence(LimitRule, frozen=True):
         Quantity | None, doc("Silence that brings an escalation; twice `warn_seconds` if unset")
     ] = None
 
+    @property
+    def is_active(self) -> bool:
+        return self.enabled and bool(self.warn_seconds or self.escalate_seconds)
+
     def check(self, session: Session, tick: float | None) -> Sequence[Proposal]:
         """
         >>> Silence(warn_seconds=60).check(Session(last_at=0), tick=70)[0].finding.reason
@@ -44,7 +48,7 @@ class Silence(LimitRule, frozen=True):
         ]
 
     def deadlines(self, session: Session) -> Sequence[tuple[float, Action]]:
-        if session.last_at is None or not (self.warn_seconds or self.escalate_seconds):
+        if session.last_at is None:
             return ()
         return [(session.last_at + seconds, action) for seconds, action in self._steps()]
 

@@ -32,8 +32,9 @@ class Memory(Struct, array_like=True, gc=False):
     def new_lines(self, digests: list[bytes], most: int) -> list[bytes]:
         """Up to `most` of these lines that are new, last first: first lines seldom change."""
         found: list[bytes] = []
+        find = self.lines.rfind
         for line in reversed(digests):
-            if self.lines.rfind(line) < 0:
+            if find(line) < 0:
                 found.append(line)
                 if len(found) == most:
                     break

@@ -43,10 +43,9 @@ class Meter(Struct, array_like=True, gc=False):
             self.calls,
         )
 
-    def add_call(self, event: ToolCall) -> tuple[float, int]:
-        """Count a call, and return its cost and tokens."""
+    def add_spend(self, event: ToolCall) -> tuple[float, int]:
+        """Add a call's cost and tokens, and return them."""
         cost, tokens = event.cost_usd or 0.0, event.tokens or 0
-        self.calls += 1
         self.open_cost_usd += cost
         self.open_tokens += tokens
         return cost, tokens

@@ -98,9 +98,12 @@ class Session(Struct, array_like=True, gc=False):
             self.run += 1  # the runtime counts from the start again; decision ids must still differ
         self.last_seq, self.last_at, self.ended = seq, at, False
         self.position += 1
-        self.agent = self.agent or event.agent
-        self.parent = self.parent or event.parent_session_id
-        self.labels = event.labels or self.labels
+        if not self.agent:
+            self.agent = event.agent
+        if event.parent_session_id and not self.parent:
+            self.parent = event.parent_session_id
+        if event.labels:
+            self.labels = event.labels
         meter = self.meter
         if meter.zero_at is None and at is not None:
             meter.zero_at = at - meter.seconds

@@ -112,7 +112,7 @@ def denoised(text: bytes) -> bytes:
 
 
 def _masked(line: bytes) -> bytes:
-    if not _DIGIT.search(line) and b"/tmp/" not in line:
+    if not _DIGIT.search(line) and line.find(b"/tmp/") < 0:
         return line
     line = _NOISE.sub(_kept, line)
     return _ID.sub(b"", line) if _MAY_HOLD_ID.search(line) else line

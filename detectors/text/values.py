@@ -22,13 +22,16 @@ def is_unknown(value: Any) -> bool:
 
 def as_bytes(value: Any) -> bytes | None:
     """Text as it is, anything else as JSON with sorted keys, and None for what is unknown."""
+    if type(value) is str:
+        if len(value) <= _LONGEST_MARKER and is_unknown(value):
+            return None
+        return value.encode("utf-8", "replace")
     if value is None:
         return None
-    if type(value) is str:
-        unknown = len(value) <= _LONGEST_MARKER and is_unknown(value)
-        return None if unknown else value.encode("utf-8", "replace")
     text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    return None if (b"REDACTED" in text or b"redacted" in text) and is_unknown(value) else text
+    # For bytes, `find` is several times faster than `in`.
+    may_be_redacted = text.find(b"REDACTED") >= 0 or text.find(b"redacted") >= 0
+    return None if may_be_redacted and is_unknown(value) else text
 
 
 def sample(text: bytes, size: int) -> bytes:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import orjson
 
@@ -24,38 +24,39 @@ def _recognises(record: Record) -> bool:
 
 
 def _read(source: Source) -> Iterator[Event]:
-    checked = ((number, _checked(value, size)) for number, value, size in source.values)
-    for number, found in _ahead(checked) if os.path.isfile(source.path) else checked:
-        source.number = number
-        if isinstance(found, Event):
-            yield found
-        elif isinstance(found, InvalidEvent):
-            source.skip(str(found))
-        else:
-            source.refuse(found)
+    for values in _in_batches(source.values, _AHEAD if os.path.isfile(source.path) else 1):
+        for number, found in [(number, _checked(value, size)) for number, value, size in values]:
+            source.number = number
+            if isinstance(found, Event):
+                yield found
+            elif isinstance(found, InvalidEvent):
+                source.skip(str(found))
+            else:
+                source.refuse(found)
 
 
 def _checked(value: Any, size: int) -> Event | InvalidEvent | Any:
     """The event, or the error if it is invalid. A value that is no object is returned as it is."""
+    record: Any = value  # `cast` would cost a call for each event
     if type(value) is not dict:
         return value
-    if (size := size or _size_of(value)) > MAX_EVENT_BYTES:
+    if (size := size or _size_of(record)) > MAX_EVENT_BYTES:
         return InvalidEvent(f"the event is {size} bytes; the limit is {MAX_EVENT_BYTES}")
     try:
-        return event_from(cast("Record", value))
+        return event_from(record)
     except InvalidEvent as error:
         return error
 
 
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """Read a few items ahead, which is a tenth faster than parsing and judging one at a time."""
+def _in_batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Parsing, validating and judging are each faster on several events in a row."""
     while True:
-        some: list[T] = []
+        batch: list[T] = []
         try:
-            some.extend(islice(items, _AHEAD))
+            batch.extend(islice(items, size))
         finally:  # what was read before an error is not lost
-            yield from some
-        if not some:
+            yield batch
+        if not batch:
             return
 
 
