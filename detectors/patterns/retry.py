@@ -4,6 +4,8 @@ The very same input again is a repeat, not a retry. A shell does everything, so 
 must also resemble the one that failed. It is a success if the new attempt works.
 """
 
+from functools import lru_cache
+
 from msgspec import Struct
 from rapidfuzz.fuzz import ratio
 
@@ -11,6 +13,11 @@ from .steps import Instance, Step, checksum
 
 WITHIN = 3  # steps; an agent often looks around before it tries again
 _SAMPLE = 80
+
+
+@lru_cache(maxsize=1024)
+def _checksums(*names: str) -> tuple[int, ...]:
+    return tuple(map(checksum, names))
 
 
 class Attempt(Struct, array_like=True, gc=False):
@@ -25,11 +32,8 @@ class Attempt(Struct, array_like=True, gc=False):
     @classmethod
     def of(cls, step: Step, text: str) -> "Attempt":
         sample = text[:_SAMPLE].encode(errors="replace")[:_SAMPLE]
-        tool, target, program = (
-            checksum(step.tool),
-            checksum(step.effects.path),
-            checksum(step.effects.program),
-        )
+        effects = step.effects
+        tool, target, program = _checksums(step.tool, effects.path, effects.program)
         return cls(step.seq, step.number, tool, target, program, checksum(text), sample)
 
     def is_tried_again_by(self, attempt: "Attempt") -> bool:

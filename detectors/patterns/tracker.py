@@ -100,5 +100,5 @@ def _ends(call: CallFacts, size: int) -> bytes:
     """The start and the end of the output, about `size` bytes in all."""
     output = call.output or b""
     if len(output) > size:
-        output = b"%s\0%s" % (output[: size // 2], output[-size // 2 :])
+        output = output[: size // 2] + b"\0" + output[-size // 2 :]
     return output if type(call.event.output) is str else output.replace(b"\\n", b"\n")

@@ -7,6 +7,7 @@ from faust.types import StreamT
 
 from ...client.connection import Connection
 from ..faust_adapter import App, Settings
+from ..faust_adapter.batches import MAX_RECORDS
 from . import heap
 from .engine import WorkerEngine
 from .reloading import PolicyWatcher
@@ -40,8 +41,11 @@ def create_app(
 
     @app.timer(0.25)
     async def send_reports() -> None:
-        if app.ready:
-            engine.send_reports(minutes=next(turns) % 4 == 0)
+        # Four times a second, so that an outage is seen soon; once will do behind a backlog.
+        whole_second = next(turns) % 4 == 0
+        behind = any(each.lag > MAX_RECORDS for each in app.progress.values())
+        if app.ready and (whole_second or not behind):
+            engine.send_reports(minutes=whole_second)
 
     @app.timer(0.5)
     async def reload_policy() -> None:

@@ -59,11 +59,11 @@ class WorkerEngine:
         self.counts.latency.observe(time.time() - batch.records[0].timestamp / 1000)
 
     def _handle(self, partition: Partition, record: Record, event: Event) -> None:
-        at = record.timestamp / 1000
+        offset, at = record.offset, record.timestamp / 1000
         if type(event) is Hold:
-            if record.offset > partition.holds_offset:
+            if offset > partition.holds_offset:
                 partition.processor.process(event, at)
-                partition.holds_offset = record.offset
+                partition.holds_offset = offset
             return
         name = event.session_id
         entry = partition.changed.get(name) or partition.find(name)
@@ -76,25 +76,19 @@ class WorkerEngine:
         if type(event) is Tick:
             partition.deadlines.tick_arrived(name)
             earliest = time.time() + _BETWEEN_TICKS
-        if record.offset > entry.offset:  # else it was saved just before a crash
-            entry.offset = record.offset
-            partition.changed[name] = entry
-            self._judge(partition, entry, event, record)
-        deadline = next_deadline(self.policy, entry.session)
-        partition.deadlines.set(name, deadline and max(deadline, earliest))
-
-    def _judge(
-        self, partition: Partition, entry: SessionEntry, event: Event, record: Record
-    ) -> None:
-        at = record.timestamp / 1000
         try:
-            result = partition.processor.process(event, at)
-            if result.decisions:
-                self._publish(entry.key, result.decisions)
-            if self._totals:
-                entry.stats = partition.stats.observe(entry.stats, event, result, record.offset, at)
+            if offset > entry.offset:  # else it was saved just before a crash
+                entry.offset = offset
+                partition.changed[name] = entry
+                result = partition.processor.process(event, at)
+                if result.decisions:
+                    self._publish(entry.key, result.decisions)
+                if self._totals:
+                    entry.stats = partition.stats.observe(entry.stats, event, result, offset, at)
         except Exception as error:  # the session goes on, with whatever state it now has
             self._reject(partition, record, error)
+        deadline = next_deadline(self.policy, entry.session)
+        partition.deadlines.set(name, deadline and max(deadline, earliest))
 
     def _publish(self, key: bytes, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
