@@ -171,7 +171,7 @@ def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[E
     session.calls[seq] = _in_brief(call)
     if len(session.calls) > _QUOTED_CALLS:
         del session.calls[next(iter(session.calls))]
-    for instance in session.tracker.observe_classified(call, seq):
+    for instance in session.tracker.observe_step(session.tracker.step_for(call, seq)):
         session.shown.add(instance.pattern)
         if instance.pattern == "branch":  # what was still unchecked has been thrown away
             yield from (entry for _, entry in session.waiting)

@@ -25,11 +25,12 @@ _CHECK_TARGET = re.compile(r"(?:tests?|lint|check|type-?check|vet|clippy|verify)
 _CHECK_SCRIPT = re.compile(
     r"^(?:run[_-]?)?(?:tests?|repro(?:duce|duction)?|verify)(?![a-z])|[_.-](?:tests?|repro)\d*(?:\.|$)"
 )
-_HEREDOC = re.compile(r"(?<!<)<<-? *['\"]?(\w+)['\"]?([^\n]*)")
-_QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+"|(?<!\S)#[^\n]*+""", re.DOTALL)
+# Each of these begins with a literal, even before a lookbehind: that makes a search much faster.
+_HEREDOC = re.compile(r"<<(?<!<<<)-? *['\"]?(\w+)['\"]?([^\n]*)")
+_QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+"|#(?<!\S#)[^\n]*+""", re.DOTALL)
 _PLAIN = re.compile(r"""['"][\w./~-]+['"]""")
-_SEPARATORS = re.compile(r"&&|[;|\n]")
-_REDIRECT = re.compile(r"(?<![\d&=-])>>? *([\w./~-]+)")
+_SEPARATORS = re.compile(r"&&|;|\||\n")
+_REDIRECT = re.compile(r">(?<![\d&=-]>)>? *([\w./~-]+)")
 _BACKUP = re.compile(r"\.(?:bak|backup|orig)\w*$")
 
 

@@ -46,16 +46,19 @@ class PatternTracker(Struct, array_like=True, gc=False):
 
     def observe(self, call: ToolCall, seq: int) -> Sequence[Instance]:
         """The instances that this call completes. The caller leaves out calls sent twice."""
-        return self.observe_classified(classify(call), seq)
+        return self.observe_step(self.step_for(classify(call), seq))
 
-    def observe_classified(self, call: CallFacts, seq: int) -> Sequence[Instance]:
+    def step_for(self, call: CallFacts, seq: int) -> Step:
+        """Count a call, and reduce it to what the patterns need."""
         self.calls += 1
         effects, text = describe(call)
-        ok, output = _worked(call, effects), _ends(call, self.reach)
-        step = Step(seq, self.calls, call.event.tool, effects, text, output, ok)
+        output, ok = _ends(call, self.reach), _worked(call, effects)
+        return Step(seq, self.calls, call.event.tool, effects, text, output, ok)
+
+    def observe_step(self, step: Step) -> Sequence[Instance]:
         chained = self.chain.observe(step, self.reach // 2)
-        retried = self.retry.observe(step) if ok is False or self.retry.failure else None
-        if effects.notable or self.decompose.seqs:
+        retried = self.retry.observe(step) if step.ok is False or self.retry.failure else None
+        if step.effects.notable or self.decompose.seqs:
             found = (
                 retried,
                 self.verify.observe(step),

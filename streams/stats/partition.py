@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from ...detectors import Holds
 from ...detectors.classify.facts import CallFacts
 from ...detectors.patterns import PatternTracker
+from ...detectors.patterns.steps import Step
 from ...detectors.result import EventResult
 from ...detectors.state.stored import unpack
 from ...detectors.text.values import sample
@@ -122,7 +123,7 @@ class PartitionStats:
         return cls(partition, unpack(data, _Saved))
 
     def _count_queued(self) -> None:
-        """One pass for the totals and one for the patterns is faster than both for each event."""
+        """In several passes, which is faster than doing everything for one event at a time."""
         queued, self._queued = self._queued, []
         calls: list[tuple[PatternTracker, CallFacts, int, Cell]] = []
         for stats, event, result, offset, at in queued:
@@ -133,21 +134,16 @@ class PartitionStats:
             cell, slot = self._totals_for(stats, event, result, offset, at)
             if call and seq is not None:
                 _count_call(summary, call, cell, slot)
-                patterns = stats.patterns = stats.patterns or PatternTracker()
-                calls.append((patterns, call, seq, cell))
+                if stats.patterns is None:
+                    stats.patterns = PatternTracker()
+                calls.append((stats.patterns, call, seq, cell))
                 if summary.errors and offset > self._counted:
                     self._note_outcome(call, at)
             if result.cost_usd or result.tokens:
                 _count_spend(summary, result, cell, slot)
             for decision in result.decisions:
                 _count_decision(stats, decision, at, cell, slot)
-        for patterns, call, seq, cell in calls:
-            try:
-                for found in patterns.observe_classified(call, seq):
-                    cell.patterns[found.pattern] = cell.patterns.get(found.pattern, 0) + 1
-            except Exception:  # otherwise this call would crash every worker that took it over
-                details = {"session_id": call.event.session_id}
-                log.exception("Cannot look for patterns", extra=details)
+        _count_patterns(calls)
 
     def _totals_for(
         self, stats: SessionStats, event: Event, result: EventResult, offset: int, at: float
@@ -199,6 +195,22 @@ class PartitionStats:
             self._failing.discard(key)
             self._were_failing.discard(key)
             self._outcomes[key] = ToolOutcome(*key, None, at)
+
+
+def _count_patterns(calls: list[tuple[PatternTracker, CallFacts, int, Cell]]) -> None:
+    """An error here is only logged, or the call would crash every worker that took it over."""
+    steps: list[tuple[PatternTracker, Step, Cell]] = []
+    for tracker, call, seq, cell in calls:
+        try:
+            steps.append((tracker, tracker.step_for(call, seq), cell))
+        except Exception:
+            log.exception("Cannot describe a call", extra={"session_id": call.event.session_id})
+    for tracker, step, cell in steps:
+        try:
+            for found in tracker.observe_step(step):
+                cell.patterns[found.pattern] = cell.patterns.get(found.pattern, 0) + 1
+        except Exception:
+            log.exception("Cannot look for patterns", extra={"tool": step.tool})
 
 
 def _count_call(summary: SessionSummary, call: CallFacts, cell: Cell, slot: Slot) -> None:
