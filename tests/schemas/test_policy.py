@@ -94,6 +94,10 @@ def test_a_mistake_is_named_and_the_schema_sees_it_too(load, text, message):
     [
         ("[agents.a.ladder]\nstop = 2", "agents.a.ladder: expected warn <= stop <= escalate"),
         ("[defaults.bounds]\nmax_seconds = nan", "defaults.bounds.max_seconds"),
+        (
+            "[defaults.silence]\nwarn_seconds = 9\nescalate_seconds = 5",
+            "defaults.silence: expected warn_seconds <= escalate_seconds",
+        ),
         ("\n[defaults", "at end of document"),
     ],
 )

@@ -4,7 +4,7 @@ import random
 import msgspec
 import pytest
 
-from loopwarden.schemas import Checkpoint, Contract, LoopwardenError, SessionEnd, SessionStart
+from loopwarden.schemas import Checkpoint, Contract, LoopwardenError, SessionEnd, SessionStart, Stop
 from loopwarden.streams.fleet import views
 from loopwarden.streams.stats import reports
 from loopwarden.streams.stats.partition import PartitionStats
@@ -124,3 +124,14 @@ def test_totals_are_exact_through_crashes(seed):
 def test_a_later_format_is_a_clear_error():
     with pytest.raises(LoopwardenError, match="later release"):
         PartitionStats.load(0, msgspec.msgpack.encode([2, 0]))
+
+
+def test_the_fleet_agrees_with_the_core_after_a_late_stop_and_a_second_end():
+    bench = Bench()
+    bench.send(step("late", 1), SessionEnd(session_id="late"), Stop(session_id="late"))
+    bench.send(step("late", 2), *[call("killed")] * 5)
+    bench.send(SessionEnd(session_id="killed", outcome="stopped"), SessionEnd(session_id="killed"))
+    bench.report()
+    late, killed = (views.summary(bench.fleet.sessions.by_id[name]) for name in ("late", "killed"))
+    assert late["state"] == bench.sessions["late"].level == "stop"
+    assert killed["kill"] == "confirmed"
