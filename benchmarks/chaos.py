@@ -37,7 +37,7 @@ from loopwarden.streams.broker import LocalBroker
 from loopwarden.streams.status import read_lag
 
 PARTITIONS, SESSION_TIMEOUT, IDLE_SECONDS = 6, 4, 4
-# Eager, for many decisions. Ticks are sent and sessions expire while the faults go on.
+# The eager preset makes many decisions. Ticks are sent and sessions expire while the faults go on.
 POLICY = f"""
 preset = "eager"
 idle_seconds = {IDLE_SECONDS}

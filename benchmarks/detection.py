@@ -140,7 +140,7 @@ def replay_ratio():
             command = [sys.executable, "-m", "loopwarden.cli", "replay", "--json", path]
             subprocess.run(command, check=True, capture_output=True)
 
-        # They take turns, so that all meet the same noise.
+        # The tasks alternate, so that load on the machine affects them equally.
         tasks = (read, lambda: replay(whole), lambda: replay(first))
         rounds = [[best_of(1, task) for task in tasks] for _ in range(9)]
         floor, with_start_up, start_up = map(min, zip(*rounds, strict=True))

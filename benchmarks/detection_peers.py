@@ -1,4 +1,4 @@
-"""Loop guards at their defaults. Each takes a run's events, and says of each call if it stops."""
+"""Loop guards at their defaults. Each takes a run's events, and yields True for a call it stops."""
 
 import itertools
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ def loopwarden(policy):
 
 
 def by_turn(guard):
-    """The peers know nothing of user turns or agents, so each gets a guard of its own."""
+    """The peers know nothing of user turns or agents, so each turn and agent gets a new guard."""
 
     def guards(events):
         checks = {}

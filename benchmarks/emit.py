@@ -1,4 +1,4 @@
-"""What emitting a tool call costs the agent, beside doing the least that could work.
+"""What emitting a tool call costs the agent, compared with only serialising it to JSON.
 
 python -m benchmarks.emit [--calls 2000] [--broker HOST:PORT]
 """

@@ -1,4 +1,4 @@
-"""The fleet app with 1,000 and with 100,000 live sessions: its answers, its holds, its restart.
+"""Times the fleet app's responses, outage holds and restart, at 1,000 and 100,000 live sessions.
 
 python -m benchmarks.fleet_dashboard [--sessions 100000]
 """

@@ -56,7 +56,7 @@ def measure(address: str, start: Start, events: worker_traffic.Run) -> tuple[flo
 def medians(
     address: str, contenders: dict[str, Start], events: worker_traffic.Run, rounds: int
 ) -> dict[str, list[float]]:
-    """The contenders take turns, so that all meet the same noise."""
+    """The contenders alternate, so that load on the machine affects them equally."""
     found: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
     for name in [*contenders] * rounds:
         found[name].append(measure(address, contenders[name], events))

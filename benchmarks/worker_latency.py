@@ -25,7 +25,7 @@ from benchmarks.worker_rig import (
 from loopwarden.client.connection import Connection
 
 RATE, SESSIONS = 1000, 2000
-WARM_UP_SECONDS = 10  # for the broker's compiler
+WARM_UP_SECONDS = 10  # for the JIT compiler of the broker's JVM
 
 
 def measure(

@@ -18,7 +18,7 @@ POLICY = Policy()
 
 
 async def bare(broker: str, topics: Topics) -> None:
-    """The floor: a plain consumer with its state in a dictionary, and nothing durable."""
+    """The baseline: a plain consumer with its state in a dictionary, and nothing durable."""
     sessions = defaultdict(Session)
     async with (
         AIOKafkaProducer(bootstrap_servers=broker, enable_idempotence=True) as producer,
@@ -40,7 +40,7 @@ async def bare(broker: str, topics: Topics) -> None:
 
 
 def unmodified_faust(broker: str, topics: Topics, folder: str) -> None:
-    """As Faust's guide would have it: one agent, and one table write for each event."""
+    """As Faust's guide recommends: one agent, and one table write for each event."""
     import faust
 
     class SessionCodec(faust.Codec):

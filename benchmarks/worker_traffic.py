@@ -49,7 +49,7 @@ def invented(how_many: int, seed: int = 0) -> list[Run]:
 
 
 def fleet(runs: list[Run], at_once: int, seed: int = 0) -> Iterator[dict[str, Any]]:
-    """The events of `at_once` sessions that take turns at random. A new one follows each."""
+    """The events of `at_once` sessions, interleaved at random. Each that ends is replaced."""
     rng, numbers = random.Random(seed), count()
 
     def session() -> Iterator[dict[str, Any]]:

@@ -1,8 +1,9 @@
 """Makes an event fit to leave the agent: no secrets, a bounded size, and if asked no content.
 
-Whatever is taken out leaves digests behind, so that equal values stay equal and different ones
-different. `sha256:…` is of the content without its noise, and the detectors compare it. `id_f…` is
-of the exact content, and they pass over it as they would have over the noise itself.
+Whatever is removed is replaced by digests, so that equal values stay equal and different ones
+different. `sha256:…` is a digest of the content without its noise (times, ids and the like), and
+the detectors compare it. `id_f…` is a digest of the exact content. It looks like an id, so the
+detectors mask it wherever they would have masked the noise.
 """
 
 import hashlib
@@ -108,7 +109,7 @@ class Scrubber:
         return {"args": args, "output": self.value(event.output), "state": self.value(event.state)}
 
     def _clipped_args(self, call: ToolCall) -> Any:
-        """Keep the names if clipping each value is enough, since a policy may ignore some."""
+        """Clip each argument separately if that is enough, so a policy can ignore some by name."""
         each = {name: self.value(item, self._max_bytes // 2) for name, item in call.args.items()}
         if len(orjson.dumps(each)) <= self._max_bytes:
             return self._redacted(each)
@@ -160,13 +161,13 @@ def _without_noise(text: bytes) -> bytes:
 
 
 def _denoised_line(line: bytes) -> bytes:
-    """Piece by piece, since the agent's threads wait for as long as one search takes."""
+    """Works in small pieces: a regex search holds the GIL, which blocks the agent's threads."""
     pieces = _BREAKS.split(line)
     return b"".join(noise.denoised(p) if len(p) <= _LONGEST_PIECE else p for p in pieces)
 
 
 def _kind_of(call: CallFacts) -> str:
-    """Words that are classified as the reply itself would have been."""
+    """A prefix for the digests, so that a worker classifies them as it would the real reply."""
     kind = ""
     if call.failed:
         kind = "service error " if call.service_error else "error "

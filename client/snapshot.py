@@ -1,4 +1,4 @@
-"""Whatever an agent hands over, as JSON, before the agent can change it."""
+"""Serialises an event's values to JSON at once, before the agent can change them."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -20,7 +20,7 @@ _DEEPEST = 100
 
 
 class _Unreadable(Exception):
-    """An object that shows nothing of what it holds."""
+    """A value whose content cannot be read."""
 
 
 def snapshot(fields: dict[str, Any]) -> bytes:
@@ -33,7 +33,7 @@ def snapshot(fields: dict[str, Any]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """One step towards JSON, for what orjson does not know."""
+    """Convert a value that orjson cannot serialise to a simpler one. orjson calls this hook."""
     if isinstance(value, msgspec.Struct):
         return msgspec.to_builtins(value, enc_hook=_plain)
     if hasattr(value, "__pydantic_fields_set__"):
@@ -56,7 +56,10 @@ def _plain(value: Any) -> Any:
 
 
 def _shown(value: Any) -> Any:
-    """An address is no identity: it differs for equal objects, and is reused for different ones."""
+    """An object's repr, or its attributes if the repr holds a memory address.
+
+    Addresses cannot be compared: they differ for equal objects, and are reused for different ones.
+    """
     if isinstance(value, SimpleNamespace):
         return vars(value)
     text = repr(value)

@@ -23,7 +23,7 @@ from ..schemas.text import printable
 from .disk_dict import DiskBackedDict
 from .outcomes import Label, succeeded
 
-REACH = 4000  # bytes of an output in which a chain may start; a worker can afford fewer
+REACH = 4000  # bytes of each output that the chain pattern searches; a worker searches fewer
 CHECKED_WITHIN = 10  # calls after a refine or a branch, in which a check says whether it worked
 _JUDGED_BY_A_CHECK = ("refine", "branch")
 _QUOTED_CALLS = 24  # of each session, kept to be quoted
@@ -32,7 +32,7 @@ _SCRUBBER = Scrubber()
 _DIGEST = re.compile(r"(?<=\[redacted) sha256:\w+")
 
 
-class Entry(Struct, kw_only=True, gc=False):
+class CatalogEntry(Struct, kw_only=True, gc=False):
     """A line of `catalog.jsonl`."""
 
     v: Literal[1] = 1
@@ -43,7 +43,7 @@ class Entry(Struct, kw_only=True, gc=False):
     agent: str | None
     ts: float | None
     subject: str | None  # the file that was refined, or the text that was passed on
-    calls: tuple[str | None, ...]  # one for each seq, in brief; None for one long ago
+    calls: tuple[str | None, ...]  # a summary of each seq's call; None if it is no longer kept
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Rate:
 
 
 @dataclass
-class Mix:
+class PatternCounts:
     """The calls of one week or one agent, and the patterns among them."""
 
     calls: int = 0
@@ -75,14 +75,16 @@ class Mix:
 
 
 @dataclass
-class Findings:
-    """All that is known of one pattern."""
+class PatternSummary:
+    """One pattern's success rates, and a few examples of it."""
 
     instances: Rate = field(default_factory=Rate)
-    runs: Rate = field(default_factory=Rate)  # those that show it, by their own outcomes
-    examples: dict[bool | None, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    runs: Rate = field(default_factory=Rate)  # outcomes of the runs that contain the pattern
+    examples: dict[bool | None, list[CatalogEntry]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CatalogEntry) -> None:
         self.instances.add(entry.success)
         alike = self.examples[entry.success]
         elsewhere = all(other.session_id != entry.session_id for other in alike)
@@ -97,12 +99,12 @@ class _SessionPatterns(Struct, array_like=True):
     agent: str | None = None
     outcome: str | None = None
     shown: set[Pattern] = set()
-    calls: dict[int, str] = {}  # the latest, in brief, by seq
-    waiting: list[tuple[int, Entry]] = []  # for a check, until this number of calls
+    calls: dict[int, str] = {}  # summaries of the latest calls, by seq
+    waiting: list[tuple[int, CatalogEntry]] = []  # for a check; each with its deadline in calls
 
 
 class Catalog:
-    """Read the entries once; the summary in the attributes is complete after the last.
+    """Finds the patterns in events. Its totals are complete once `entries` is read to the end.
 
     >>> calls = [("save", {"path": "app.py"}, "Saved"), ("shell", "pytest", "1 failed")]
     >>> events = [ToolCall(session_id="s", tool=t, args=a, output=o) for t, a, o in calls]
@@ -111,26 +113,28 @@ class Catalog:
     """
 
     def __init__(self, labels: Mapping[str, Label] | None = None) -> None:
-        self.patterns: dict[Pattern, Findings] = {pattern: Findings() for pattern in PATTERNS}
+        self.patterns: dict[Pattern, PatternSummary] = {
+            pattern: PatternSummary() for pattern in PATTERNS
+        }
         self.runs = Rate()
-        self.weeks: dict[str | None, Mix] = defaultdict(Mix)
-        self.agents: dict[str | None, Mix] = defaultdict(Mix)
+        self.weeks: dict[str | None, PatternCounts] = defaultdict(PatternCounts)
+        self.agents: dict[str | None, PatternCounts] = defaultdict(PatternCounts)
         self._labels = labels or {}
         self._sessions = DiskBackedDict(_SessionPatterns)
         self._processor = SessionProcessor(_CLASSIFY_ONLY, DiskBackedDict(Session))
 
     @property
     def calls(self) -> int:
-        return sum(mix.calls for mix in self.agents.values())
+        return sum(group.calls for group in self.agents.values())
 
-    def entries(self, events: Iterable[Event]) -> Iterator[Entry]:
+    def entries(self, events: Iterable[Event]) -> Iterator[CatalogEntry]:
         for entry in self._entries(events):
             self.patterns[entry.pattern].add(entry)
             self.weeks[_week(entry.ts)].patterns[entry.pattern] += 1
             self.agents[entry.agent].patterns[entry.pattern] += 1
             yield entry
 
-    def _entries(self, events: Iterable[Event]) -> Iterator[Entry]:
+    def _entries(self, events: Iterable[Event]) -> Iterator[CatalogEntry]:
         for event in events:
             try:
                 result = self._processor.process(event)
@@ -142,7 +146,7 @@ class Catalog:
             yield from (entry for _, entry in session.waiting)
             self._count_run(session)
 
-    def _follow(self, event: Event, seq: int, call: CallFacts | None) -> Iterator[Entry]:
+    def _follow(self, event: Event, seq: int, call: CallFacts | None) -> Iterator[CatalogEntry]:
         name = event.session_id
         if (session := self._sessions.get(name)) is None:
             session = self._sessions[name] = _SessionPatterns(name, PatternTracker(reach=REACH))
@@ -167,7 +171,7 @@ class Catalog:
                 self.patterns[pattern].runs.add(success)
 
 
-def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[Entry]:
+def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[CatalogEntry]:
     session.calls[seq] = _in_brief(call)
     if len(session.calls) > _QUOTED_CALLS:
         del session.calls[next(iter(session.calls))]
@@ -185,7 +189,7 @@ def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[E
         yield from _settle(session, check_result(call))
 
 
-def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[Entry]:
+def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[CatalogEntry]:
     waiting, session.waiting = session.waiting, []
     for deadline, entry in waiting:
         if passed is None and session.tracker.calls < deadline:
@@ -195,8 +199,8 @@ def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[Entry]:
             yield entry
 
 
-def _entry(session: _SessionPatterns, instance: Instance, call: ToolCall) -> Entry:
-    return Entry(
+def _entry(session: _SessionPatterns, instance: Instance, call: ToolCall) -> CatalogEntry:
+    return CatalogEntry(
         pattern=instance.pattern,
         session_id=session.session_id,
         seqs=instance.seqs,

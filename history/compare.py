@@ -12,7 +12,7 @@ from .scoring import ReplayedRun, Spend
 
 @dataclass(frozen=True)
 class Change:
-    """A session whose decisions differ in place, action, strategy or shadow."""
+    """A session whose decisions differ in seq, action, strategy or shadow."""
 
     before: ReplayedRun
     after: ReplayedRun

@@ -17,12 +17,12 @@ class Label(msgspec.Struct, frozen=True, gc=False):
 
     session_id: str
     outcome: Literal["success", "failure", "stopped"] | None
-    source: str | None = None  # scores are given for each
+    source: str | None = None  # scores are reported for each source
     task: str | int | None = None  # runs of one task are not independent
 
 
 def succeeded(outcome: str | None) -> bool | None:
-    """None where it is unknown, as it is for a run that was stopped before it could tell."""
+    """None if the outcome is unknown or `stopped`: a stopped run might still have succeeded."""
     return {"success": True, "failure": False}.get(outcome or "")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ..detectors.patterns import PATTERNS, Pattern
 from ..schemas.text import printable
-from .catalog import CHECKED_WITHIN, Catalog, Entry, Findings, Mix, Rate
+from .catalog import CHECKED_WITHIN, Catalog, CatalogEntry, PatternCounts, PatternSummary, Rate
 
 FEW = 10  # a rate of fewer cases than this says little
 _MOST_AGENTS = 40
@@ -52,9 +52,9 @@ def _sections(catalog: Catalog) -> Iterator[str]:
     weeks = sorted(week for week in catalog.weeks if week)
     agents = sorted(catalog.agents, key=lambda agent: (-catalog.agents[agent].calls, agent or ""))
     yield "## By week"
-    yield from _mixes("Week", catalog.weeks, [*weeks, None], "no timestamp")
+    yield from _counts_table("Week", catalog.weeks, [*weeks, None], "no timestamp")
     yield "## By agent"
-    yield from _mixes("Agent", catalog.agents, agents[:_MOST_AGENTS], "unnamed")
+    yield from _counts_table("Agent", catalog.agents, agents[:_MOST_AGENTS], "unnamed")
     if len(agents) > _MOST_AGENTS:
         yield f"These are the {_MOST_AGENTS} busiest of {len(agents):,} agents."
     for pattern, found in catalog.patterns.items():
@@ -67,26 +67,26 @@ def _outcomes(runs: Rate) -> str:
     return "No session's outcome is known; `--labels` supplies them."
 
 
-def _overview(pattern: Pattern, found: Findings) -> list[str]:
+def _overview(pattern: Pattern, found: PatternSummary) -> list[str]:
     instances, runs = found.instances, found.runs
     counts = f"{instances.total:,}", share(instances), f"{instances.unknown:,}"
     return [pattern, *counts, f"{runs.total:,}", share(runs)]
 
 
-def _mixes(
-    title: str, mixes: Mapping[str | None, Mix], names: list[str | None], nameless: str
+def _counts_table(
+    title: str, groups: Mapping[str | None, PatternCounts], names: list[str | None], nameless: str
 ) -> Iterator[str]:
     def row(name: str | None) -> list[str]:
-        mix = mixes[name]
-        counts = (mix.patterns[pattern] for pattern in PATTERNS)
-        cells = (f"{n:,} ({100 * n / mix.calls:.1f})" if n else "0" for n in counts)
-        return [_code(name).replace("|", "\\|") if name else nameless, f"{mix.calls:,}", *cells]
+        group = groups[name]
+        counts = (group.patterns[pattern] for pattern in PATTERNS)
+        cells = (f"{n:,} ({100 * n / group.calls:.1f})" if n else "0" for n in counts)
+        return [_code(name).replace("|", "\\|") if name else nameless, f"{group.calls:,}", *cells]
 
     yield "Instances, and in brackets how many that is for every 100 calls."
-    yield _table([title, "Calls", *PATTERNS], (row(name) for name in names if name in mixes))
+    yield _table([title, "Calls", *PATTERNS], (row(name) for name in names if name in groups))
 
 
-def _chapter(pattern: Pattern, found: Findings) -> Iterator[str]:
+def _chapter(pattern: Pattern, found: PatternSummary) -> Iterator[str]:
     meaning, success = _MEANINGS[pattern]
     instances = found.instances
     yield f"## {pattern.capitalize()}"
@@ -102,7 +102,7 @@ def _chapter(pattern: Pattern, found: Findings) -> Iterator[str]:
         yield from map(_example, found.examples.get(success, ()))
 
 
-def _example(entry: Entry) -> str:
+def _example(entry: CatalogEntry) -> str:
     subject = f", on {_code(entry.subject)}" if entry.subject else ""
     calls = zip(entry.seqs, entry.calls, strict=True)
     lines = (f"- #{seq} {_code(call or '…')}" for seq, call in calls)
@@ -117,7 +117,7 @@ def _table(head: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """Others' text in a code span, where it cannot become a link, an image or HTML.
+    """Untrusted text in a code span, where it cannot become a link, an image or HTML.
 
     >>> _code("echo `date`")
     '`` echo `date` ``'

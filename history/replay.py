@@ -96,7 +96,7 @@ class Replay:
 
 
 def judged(log: Log, judge: Judge) -> Iterator[Decision]:
-    """The decisions on a log. As in a worker, an event that cannot be judged stops nothing."""
+    """The decisions on a log. An event that cannot be judged is reported and skipped."""
     for event, at, partition in log:
         try:
             decisions = judge(event, at, partition)

@@ -48,7 +48,7 @@ class ComparedDecision(Struct, array_like=True, frozen=True, gc=False):
 
 
 class ReplayedRun(Struct, array_like=True, gc=False):
-    """What one session did, and what a policy made of it."""
+    """What one session did, and what a policy decided about it."""
 
     session_id: str
     spent: Spend
@@ -107,7 +107,7 @@ class Score:
 class Scores:
     total: Score = field(default_factory=Score)
     sources: dict[str, Score] = field(default_factory=dict[str, Score])
-    unknown: int = 0  # runs left out for want of an outcome
+    unknown: int = 0  # runs left out because their outcome is unknown
 
 
 def outcome_of(run: ReplayedRun, labels: Mapping[str, Label]) -> str | None:

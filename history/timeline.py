@@ -21,7 +21,7 @@ _SUGGESTIONS = 5
 
 
 class TimelineEntry(Struct, kw_only=True):
-    seq: int | None  # None for the product's own events, such as ticks
+    seq: int | None  # None for Loopwarden's own events, such as ticks
     type: str
     ts: float | None
     tool: str | None = None

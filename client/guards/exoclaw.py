@@ -47,7 +47,7 @@ class LoopDetectionPolicy:
         self.config = config or LoopDetectionConfig()
         self._on_warn = on_warn
         self._recent = RecentCalls(self.config.history_size)
-        self._supplied = Counter[str]()  # by `record`, and not yet met in `tools_used`
+        self._supplied = Counter[str]()  # calls given to `record`, not yet seen in `tools_used`
         self._progress = (0, 0)  # the iteration and the length of `tools_used`, when last asked
         self._warned = False
         self._undelivered: list[str] = []
@@ -109,7 +109,7 @@ class LoopDetectionPolicy:
         self._progress = (iteration, len(tools_used))
         if iteration < last_iteration or len(tools_used) < counted:
             counted = 0
-            if not iteration and not tools_used:  # a person spoke
+            if not iteration and not tools_used:  # a new turn has begun
                 self._supplied.clear()
                 self.reset()
         for name in tools_used[counted:]:

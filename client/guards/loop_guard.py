@@ -24,7 +24,7 @@ class _Found(NamedTuple):
 
 
 class LoopGuard:
-    """Answers every call, by how many in a row have been hits. One miss goes back to CONTINUE.
+    """Picks an action from how many calls in a row were hits. Any other call resets the count.
 
     >>> guard = LoopGuard()
     >>> [guard.check("search", {"query": "python"}).action.name for _ in range(9)][3:]
@@ -81,7 +81,7 @@ class LoopGuard:
         if found := detect(_STAGNATION, window):
             peers = sum(c.tool == window[-1].tool and c.result is not None for c in window)
             yield _Found(_STAGNATION, found, len(found.calls) - 1 > _SHARE * (peers - 1))
-        # Tools that come round in order are a cycle whatever their arguments, unless the
+        # Tools that repeat in order are a cycle whatever their arguments, unless the
         # outputs are given and differ.
         by_tool = [replace(call, key=hash((call.tool, call.result))) for call in calls]
         for sequence in (calls, by_tool):
@@ -96,7 +96,7 @@ Listener = Callable[[Decision], object]
 
 
 class LoopGuardCallback:
-    """Checks each call and tells the listener for its action. Other keywords make the guard."""
+    """Checks each call, and calls the listener for its action. `settings` go to `LoopGuard`."""
 
     def __init__(
         self,

@@ -87,7 +87,7 @@ def _text(value: object) -> str:
     options = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
     try:
         return orjson.dumps(value, default=_stand_in, option=options).decode()
-    except orjson.JSONEncodeError:  # it holds itself, a huge number or a key that JSON lacks
+    except orjson.JSONEncodeError:  # a cycle, a huge number or an unsupported type of key
         return repr(value)
 
 

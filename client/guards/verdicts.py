@@ -23,7 +23,7 @@ class ActionConfig:
     reflection_message: str = "You seem to be going round in a loop. Try another approach."
 
     def resolve_action(self, consecutive_hits: int) -> Action:
-        """The gravest action whose threshold has been reached."""
+        """The most severe action whose threshold has been reached."""
         ladder = (
             (Action.ESCALATE, self.escalate_threshold),
             (Action.STOP, self.stop_threshold),

@@ -79,7 +79,7 @@ def _mismatch(schema: dict[str, Any], output: object) -> str | None:
     if output is None:
         return "there is no output"
     value = output if schema.get("type") == "string" else parsed(output)
-    # To the letter, `required` accepts any text. Nobody means "still working" to be a success.
+    # In JSON Schema, `required` accepts any non-object, so the text "still working" would pass.
     about_objects = "type" not in schema and ("required" in schema or "properties" in schema)
     if about_objects and not isinstance(value, dict):
         return "it is not a JSON object"

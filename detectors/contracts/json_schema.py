@@ -1,4 +1,4 @@
-"""JSON Schema validation that is safe on a schema from a stranger.
+"""JSON Schema validation that is safe on an untrusted schema.
 
 Nothing is fetched or opened, patterns run on RE2, which cannot backtrack, and work is counted in
 steps rather than seconds, so that every worker and every replay gives up at the same place.
@@ -65,7 +65,7 @@ def compiled(text: bytes) -> Any:
         registry = Registry[Any]().with_resource(root.id() or "", root).crawl()
         _inspect(root, registry.resolver(root.id() or ""))
         validator = _bounded(draft)(schema, registry=registry)
-        validator.is_valid({})  # shows a reference that only leads back to itself
+        validator.is_valid({})  # raises on a reference that only leads back to itself
         return validator
     except SchemaError as error:
         problem = f"{error.message} at {error.json_path}"

@@ -1,7 +1,7 @@
 """Branch: work is thrown away mid-session, by `git reset` or the like, to start afresh.
 
-A reset that opens a session abandons nothing, and several in a row are one fresh start. Whether
-the new approach is better is for a later check to tell.
+A reset that opens a session abandons nothing, and several in a row are one fresh start. A later
+test, lint or type check decides whether it succeeded.
 """
 
 from msgspec import Struct

@@ -29,7 +29,7 @@ class Chain(Struct, array_like=True, gc=False):
 
     def observe(self, step: Step, memory: int) -> Instance | None:
         effects, text = step.effects, step.text or ""
-        # What a change writes is the agent's own work; only where it writes can have been given.
+        # The agent writes an edit's content itself; only the path can come from the last output.
         line = (effects.path if effects.changes else text[:_READ].partition("\n")[0])[:_READ]
         given = line.encode(errors="replace")
         seq, output, written = self.seq, self.output, self.written
@@ -53,7 +53,7 @@ class Chain(Struct, array_like=True, gc=False):
 def _passed_on(word: bytes, name: bytes, output: bytes) -> bool:
     """Whether the output holds the whole of a word that would not be there by chance."""
     if len(name) < 4 or word in _EVERYWHERE or word.startswith(b"-") or word == b"//" + name:
-        return False  # the last is the host of a web address
+        return False  # `//name` is the host of a web address
     is_path = name != word
     if not (_FILE.fullmatch(name) or (_NAME.search(name) and not (is_path and _is_folder(word)))):
         return False
@@ -71,5 +71,5 @@ def _passed_on(word: bytes, name: bytes, output: bytes) -> bool:
 
 
 def _is_folder(path: bytes) -> bool:
-    """Of a path with no extension. In a web address, the last part is more likely an id."""
+    """A path with no extension is taken for a folder, but a web address likely ends in an id."""
     return not path.startswith(b"//")

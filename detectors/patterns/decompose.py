@@ -22,7 +22,7 @@ _NUMBERED = re.compile(
 
 
 class Decompose(Struct, array_like=True, gc=False):
-    plan: int | None = None  # the last one, to know it when it is sent again
+    plan: int | None = None  # checksum of the last plan, to recognise it if it is sent again
     seqs: tuple[int, ...] = ()  # the plan and the work so far, until it is reported
     success: bool | None = True
 

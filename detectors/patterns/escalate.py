@@ -1,7 +1,8 @@
 """Escalate: the agent turns to people after its third step.
 
-It vents, writes on GitHub, sends an e-mail or hands over to a human. Done at the very start, that
-is the task itself. It is a success if the message went out.
+It reports frustration with a `vent` tool, writes on GitHub, sends an e-mail or hands over to a
+human. In the first three steps, such a call is taken to be the task itself. It is a success if the
+message went out.
 """
 
 from .steps import Instance, Step

@@ -1,7 +1,7 @@
 """Refine: one file edited three times or more, each edit smaller than the one before.
 
 An edit's size is the length of its arguments. Edits that failed do not count. A run of shrinking
-edits is reported once, at its third; whether it helped is for a later check to tell.
+edits is reported once, at its third; a later test, lint or type check decides its success.
 """
 
 from msgspec import Struct
@@ -9,8 +9,8 @@ from msgspec import Struct
 from .steps import Instance, Step, checksum
 
 EDITS = 3
-_SHRINK = 0.95  # a file that is written out again, nearly the same, has had no smaller edit
-_FILES = 4  # followed at once
+_SHRINK = 0.95  # an edit must be under this share of the last, so a similar rewrite does not count
+_FILES = 4  # files tracked at a time
 
 
 class Refine(Struct, array_like=True, gc=False):

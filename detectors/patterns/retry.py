@@ -1,7 +1,7 @@
 """Retry: the same tool again, soon after it failed, with adjusted input.
 
-The very same input again is a repeat, not a retry. A shell does everything, so there the command
-must also resemble the one that failed. It is a success if the new attempt works.
+The very same input again is a repeat, not a retry. A shell tool runs unrelated commands, so there
+the command must also resemble the one that failed. It is a success if the new attempt works.
 """
 
 from functools import lru_cache

@@ -21,7 +21,7 @@ from .retry import Retry
 from .steps import Instance, Step
 from .verify import Verify
 
-REACH = 480  # bytes of the last output in which the start of a chain is looked for
+REACH = 480  # bytes of the last output that are searched for text that the next call reuses
 
 
 class PatternTracker(Struct, array_like=True, gc=False):

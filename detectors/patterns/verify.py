@@ -11,7 +11,7 @@ WITHIN = 3
 
 
 class Verify(Struct, array_like=True, gc=False):
-    changes: tuple[tuple[int, int, int], ...] = ()  # the number, seq and file of unchecked ones
+    changes: tuple[tuple[int, int, int], ...] = ()  # (number, seq, file) of each unchecked change
 
     def observe(self, step: Step) -> Instance | None:
         effects = step.effects

@@ -49,7 +49,7 @@ _NOISE = re.compile(
 
 _ID = re.compile(
     rb"""
-    (?<![a-z0-9])(?=[a-z0-9]{6})(?<!sha256:)(?:                 # that stands for clipped content
+    (?<![a-z0-9])(?=[a-z0-9]{6})(?<!sha256:)(?:                 # keep digests of clipped content
         [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
       | (?=[a-f]{0,64}\d)(?=\d{0,64}[a-f])[0-9a-f]{6,}(?![a-z0-9])
       | (?<=[a-z][_-])[0-9a-f]{8,}(?![a-z0-9])
@@ -126,7 +126,7 @@ def _kept(match: re.Match[bytes]) -> bytes:
 
 
 def is_the_answer(text: bytes, clean: bytes) -> bool:
-    """Whether so little is left without the ids and times that they were what was asked for."""
+    """Whether masking left so little (`clean`) that the ids and times must be the real content."""
     return len(text) > 64 and len(clean) < len(text) / 5
 
 

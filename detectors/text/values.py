@@ -1,4 +1,4 @@
-"""Arguments and outputs as bytes that compare well."""
+"""Arguments and outputs as canonical bytes, so that equal values compare equal."""
 
 from typing import Any, cast
 

@@ -50,7 +50,7 @@ def archived(events: Iterable[Event], labels: Mapping[str, Label]) -> Generator[
 
 
 def _can_be_judged(event: Event) -> bool:
-    """A hold is about a past moment of the fleet, and a worker would reject a bad contract."""
+    """False for a hold, which belongs to no run, and for a contract that a worker would reject."""
     if isinstance(event, SessionStart) and event.contract:
         try:
             contracts.check(event.contract)

@@ -97,7 +97,7 @@ def _estimate(agent: str | None, runs: Sequence[tuple[float, ...]], share: float
 
 
 def _rounded_up(amount: float) -> float:
-    """The next figure of three digits above it: a bound stops a run that merely reaches it.
+    """The next larger number of three significant digits: a bound stops a run that equals it.
 
     >>> _rounded_up(0.5), _rounded_up(1234)
     (0.501, 1240.0)

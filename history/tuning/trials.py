@@ -1,4 +1,4 @@
-"""Where the real core stops each run under each ladder.
+"""Runs the core over each past run, to find the call at which each ladder would stop it.
 
 A step bound only cuts a run short, so its effect is read from one record of the run's iterations,
 and any number of bounds can be scored without judging again.
@@ -23,7 +23,7 @@ LadderSeries = Mapping[Setting, Policy]  # from the most eager ladder to the mos
 class Trial:
     run: PastRun
     calls: int
-    reaches: Sequence[int]  # calls made when the policy's step bound would count 1, 2, …
+    reaches: Sequence[int]  # calls made by the time the run had used 1, 2, … iterations
     stops: Mapping[Setting, int]  # calls made when a ladder stopped it, for those that did
 
     @property
@@ -44,31 +44,31 @@ def score_of(trials: Iterable[Trial], setting: Setting) -> Score:
     return score
 
 
-def rows_for(base: Policy, agent: str | None) -> list[LadderSeries]:
-    """A policy for each ladder, but for those that clash with the base's overrides."""
-    rows: list[LadderSeries] = []
+def ladder_series_for(base: Policy, agent: str | None) -> list[LadderSeries]:
+    """A policy for each ladder to try, except those that clash with the base's overrides."""
+    all_series: list[LadderSeries] = []
     for ladders in Setting.of(base, agent).ladders():
-        row: dict[Setting, Policy] = {}
+        series: dict[Setting, Policy] = {}
         for ladder in ladders:
             try:
-                row[ladder] = laid_over(base, {agent: ladder})
+                series[ladder] = laid_over(base, {agent: ladder})
             except InvalidPolicy:
                 continue
-        rows += [row] if row else []
-    return rows
+        all_series += [series] if series else []
+    return all_series
 
 
-def trial_of(run: PastRun, rows: Sequence[LadderSeries]) -> Trial:
+def trial_of(run: PastRun, all_series: Sequence[LadderSeries]) -> Trial:
     events = list(run.events())
-    most_eager = next(iter(rows[0].values()))
+    most_eager = next(iter(all_series[0].values()))
     calls, reaches, ever_stopped = 0, list[int](), False
     for calls, session, killed in _follow(most_eager, events):
         ever_stopped |= killed
         if not (session.declared and session.declared.max_iterations):  # its own bound would win
             reaches += [calls] * (session.usage.iterations - len(reaches))
     stops: dict[Setting, int] = {}
-    for row in rows if ever_stopped else ():
-        for ladder, policy in row.items():
+    for series in all_series if ever_stopped else ():
+        for ladder, policy in series.items():
             kills = (made for made, _, killed in _follow(policy, events) if killed)
             if (stop := next(kills, None)) is None:
                 break

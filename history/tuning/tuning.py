@@ -14,7 +14,7 @@ from ..scoring import Score
 from . import calibration, search
 from .archive import PastRun
 from .settings import Setting, laid_over
-from .trials import Trial, rows_for, score_of, trial_of
+from .trials import Trial, ladder_series_for, score_of, trial_of
 
 HELD_OUT = 0.3  # of each group's successful runs, and about as much of its failed ones
 CEILING = 3.0  # no group is given more false stops than this many times the budget
@@ -81,11 +81,13 @@ def tune(
     options: list[list[search.Option]] = []
     parts: dict[str | None, tuple[list[Trial], list[Trial]]] = {}
     for name, group in members.items():
-        rows, (seen, unseen) = rows_for(base, name), parts.setdefault(name, ([], []))
+        all_series = ladder_series_for(base, name)
+        seen, unseen = parts.setdefault(name, ([], []))
         for run in group:
-            (unseen if run.task in held else seen).append(trial_of(run, rows))
+            (unseen if run.task in held else seen).append(trial_of(run, all_series))
             on_run()
-        ladders, own = [ladder for row in rows for ladder in row], Setting.of(base, name)
+        ladders = [ladder for series in all_series for ladder in series]
+        own = Setting.of(base, name)
         options.append(search.options_for(name, seen, ladders, own, min(CEILING * budget, 1)))
 
     frontier = search.combined(options)

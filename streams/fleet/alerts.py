@@ -45,7 +45,7 @@ class Destination:
     min_action: Action = "escalate"
 
     def wants(self, decision: Decision, down: Container[str]) -> bool:
-        """`down` holds the tools in an outage. Its one alert replaces their sessions' warnings."""
+        """Warnings about tools that are `down` are not sent: the outage's alert covers them."""
         if decision.scope == "fleet":
             return True
         if decision.halts and not decision.is_kill:
@@ -124,7 +124,7 @@ class Alerter:
             self._committed_at = time.monotonic()
             await control.commit(self._done)
         if wanted and slack:
-            await asyncio.sleep(1)  # Slack takes a message a second; the next covers all since
+            await asyncio.sleep(1)  # Slack takes one message a second; the rest are batched
 
     def _unseen(
         self, partition: TopicPartition, records: list[Record]

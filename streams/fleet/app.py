@@ -29,7 +29,7 @@ def create_app(
     @app.timer(0.2)
     async def step_in() -> None:
         if app.ready and (progress := app.progress.get(0)):
-            # Old reports show a fleet that has since moved on, so nothing is done about them.
+            # Act only after catching up: old reports no longer describe the fleet.
             engine.caught_up = engine.caught_up or not progress.lag or engine.is_fresh(time.time())
             if engine.caught_up and not app.watchdog.kafka_away:
                 await engine.step(time.time())

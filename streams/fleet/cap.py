@@ -1,7 +1,8 @@
 """A cap on loop stops per minute.
 
-Counting stops and then calling a halt would be too late for a burst. So the hold is always on,
-and names the sessions that may be stopped: never more of them than the minute has room for.
+Counting stops and pausing at the cap would react too late to a burst. So a hold on loop stops is
+always active, and lists the sessions that have a permit to be stopped. The permits and the last
+minute's stops together stay within the cap.
 """
 
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ class Cap:
     def _withdraw(
         self, suspects: dict[str, SessionSummary], now: float, progress: dict[int, ReadPosition]
     ) -> None:
-        """A permit takes up room until its worker has read that it is withdrawn."""
+        """A withdrawn permit counts against the cap until its worker has read the withdrawal."""
         crowded = len(self.stops) + len(suspects) > self.per_minute
         for name, permit in list(self._permits.items()):
             if permit.withdrawn_at is None:

@@ -54,7 +54,7 @@ Body = TypeVar("Body", _SessionAction, _Switch)
 
 
 class Dashboard:
-    """It answers from the start, to say what the fleet app is waiting for."""
+    """Serves requests even before the fleet app is ready, to say what it is waiting for."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -171,7 +171,7 @@ async def _order(request: web.Request) -> dict[str, Any]:
 
 
 async def _body(request: web.Request, kind: type[Body]) -> Body:
-    if request.content_type != "application/json":  # which no form on another site can send
+    if request.content_type != "application/json":  # a cross-site form cannot send this type
         raise Refusal(415, "the body must have Content-Type application/json")
     try:
         return msgspec.json.decode(await request.read(), type=kind)

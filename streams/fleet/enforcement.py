@@ -1,4 +1,7 @@
-"""The operator's switch. It is an event in the log, so it needs no fleet app, and replay agrees."""
+"""Lets an operator pause and resume enforcement.
+
+A pause is an event in the log, so it works without a fleet app, and a replay sees it too.
+"""
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 # pyright: reportUnknownArgumentType=false
@@ -9,11 +12,11 @@ from ...detectors.state.stored import unpack
 from ...schemas.events import WHOLE_FLEET, Hold
 from ..stats.reports import ReadPosition, StatsReport
 
-_LOOK_BACK = 200  # reports; most of them say how far a partition has got
+_LOOK_BACK = 200  # reports to read; most of them carry a partition's read position
 
 
 async def switch(connection: Connection, paused: bool, seconds: float | None = None) -> None:
-    """Pause enforcement, or resume it. It creates no topic: a mistyped prefix must not pass."""
+    """Pause enforcement, or resume it. It creates no topic, so that a mistyped prefix fails."""
     async with consumer(connection) as kafka:
         await partitions_of(kafka, connection.topics.events)
     hold = Hold(session_id=WHOLE_FLEET, kind="pause", active=paused, seconds=seconds)

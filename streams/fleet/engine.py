@@ -27,7 +27,7 @@ _SWEEP_SECONDS = 60.0
 
 
 class StoredItem(Struct, array_like=True):
-    """A row of the table: one of these things, from one events partition."""
+    """A row of the table: one events partition's read position, or a minute or a session of it."""
 
     version: Literal[1]
     partition: int

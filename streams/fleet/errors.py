@@ -1,4 +1,4 @@
-"""When two failures are the same failure."""
+"""Groups the error messages of calls that fail in the same way."""
 
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ from ...schemas.text import printable
 def signature(error: bytes) -> str:
     """A short text shared by calls that fail in the same way.
 
-    A service that is down says so amid each caller's own address or query, which is left out.
+    Of a service's error only the cause is kept, since the URL or query differs for each caller.
 
     >>> signature(b"Job 7fa9c2e1 died at 09:15:02")
     'job died at'

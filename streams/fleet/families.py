@@ -14,7 +14,7 @@ _MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
 
 
 class Families:
-    """Tells each ancestor what its descendants have used, and stops those of a stopped one."""
+    """Tells each ancestor what its descendants have used, and passes its stop on to them."""
 
     def __init__(self, sessions: SessionIndex) -> None:
         self._sessions = sessions
@@ -54,7 +54,7 @@ class Families:
         return list(found.values())
 
     def _descendants(self, top: SessionSummary) -> Iterator[tuple[SessionSummary, int]]:
-        """Those of its present run, each with its generation."""
+        """The descendants active in `top`'s current run, each with its depth (1 for a child)."""
         sessions, children = self._sessions.by_id, self._sessions.children
         generation = [top]
         for depth in range(1, MAX_GENERATIONS + 1):
@@ -72,7 +72,7 @@ class Families:
 
     def _totals(self, top: SessionSummary) -> list[Family]:
         below = list(self._descendants(top))
-        # A pardon covers the spawning so far, but not the spending.
+        # A pardon resets the count and depth of descendants, but not their cost and tokens.
         depths = [depth for session, depth in below if session.first_at >= top.lifted_at]
         family = Family(
             session_id=top.session_id,

@@ -57,7 +57,10 @@ class Health:
                 await asyncio.sleep(LOOK_SECONDS)
 
     async def _lag(self, kafka: AIOKafkaConsumer, groups: AIOKafkaAdminClient) -> Json:
-        """Takes the later of a worker's report (fresher) and commit (past transaction markers)."""
+        """The lag behind each worker's reported or committed offset, whichever is further on.
+
+        Reports are more frequent, but only a commit moves past transaction markers.
+        """
         topics = self._connection.topics
         events = [TopicPartition(topics.events, number) for number in sorted(self._progress())]
         ends, starts = await kafka.end_offsets(events), await kafka.beginning_offsets(events)

@@ -1,4 +1,4 @@
-"""What the fleet app has announced. It is saved before it is published, so none comes twice."""
+"""What the fleet app has announced. Saved before publishing, so no incident is announced anew."""
 
 from typing import Literal
 
@@ -8,14 +8,14 @@ from xxhash import xxh3_128_hexdigest
 from ...schemas.decisions import Action, Decision, Evidence
 from ...schemas.events import WHOLE_FLEET
 
-LEASE_SECONDS = 30.0  # a hold lapses after this long, so a dead fleet app holds nothing back
+LEASE_SECONDS = 30.0  # a hold expires after this long, so a dead fleet app blocks no stops
 RENEW_SECONDS = 10.0
 
 
 class Outage(Struct, array_like=True):
     since: float
     signature: str
-    error: str  # as one session met it
+    error: str  # an example, from one session
 
 
 class Incidents(Struct, array_like=True):

@@ -13,7 +13,7 @@ from .totals import Totals
 
 FAMILY_SECONDS = 0.5
 
-# An event for the log, with its partition unless its session id is to choose that.
+# An event for the log, with its partition, or None to partition it by session id.
 Order = tuple[int | None, Event]
 
 

@@ -14,7 +14,7 @@ from .errors import signature
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents, Outage
 from .totals import Totals
 
-QUIET_SECONDS = 5.0  # of successes and no such failure, which end an outage
+QUIET_SECONDS = 5.0  # an outage ends after this long with successes and without its error
 MAX_OUTAGES = 100
 
 
@@ -56,7 +56,7 @@ class Outages:
                 watch.failed_at, watch.successes = max(watch.failed_at, outcome.at), 0
 
     def sessions(self, tool: str) -> int:
-        """How many are failing in an outage."""
+        """How many sessions are failing in this tool's outage; 0 if it has none."""
         return self._watches[tool].sessions if tool in self._watches else 0
 
     def step(self, now: float) -> list[Hold]:
@@ -85,7 +85,7 @@ class Outages:
         ways: defaultdict[str, list[ToolOutcome]] = defaultdict(list)
         for outcome in self._failing.get(tool, {}).values():
             ways[signature(outcome.error or b"")].append(outcome)
-        # Failures without a text are only known to be alike if they strike most callers.
+        # Failures with no message count as alike only if at least half of the callers have them.
         if "" in ways and 2 * len(ways[""]) < self.totals.callers(tool):
             del ways[""]
         return max(ways.items(), key=lambda way: len(way[1]), default=("", list[ToolOutcome]()))
@@ -116,7 +116,7 @@ class Outages:
         ):  # still down, in another way
             outage.signature, outage.error, watch.failed_at = way, _example(alike), now
         working = watch.successes >= self.threshold / 10 and now - watch.failed_at > QUIET_SECONDS
-        # After a restart, failures take a whole window to be known again.
+        # After a restart, it takes a whole window to learn again which sessions are failing.
         faded = watch.sessions < self.threshold / 5 and now - watch.began > self.window
         if working or faded or not self.threshold:
             self._end(tool, now)

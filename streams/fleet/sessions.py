@@ -61,7 +61,7 @@ class SessionIndex:
         )
 
     def ancestors(self, session: SessionSummary) -> list[SessionSummary]:
-        """Nearest first. A chain that comes round on itself ends there."""
+        """Nearest first. If the parents form a cycle, each is listed once."""
         found = {session.session_id: session}
         while session.parent in self.by_id and session.parent not in found:
             session = self.by_id[session.parent]

@@ -59,7 +59,7 @@ class Log:
         self._reading = asyncio.Lock()
 
     async def events(self, partition: int, offsets: Sequence[int]) -> list[Logged]:
-        """Those that the log still holds."""
+        """The events at these offsets that the log still holds."""
         async with self._reading:
             if missing := [each for each in offsets if (partition, each) not in self._known]:
                 options = {"max_partition_fetch_bytes": 2**16, "fetch_max_wait_ms": 20}

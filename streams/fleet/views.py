@@ -96,7 +96,7 @@ def _state(session: SessionSummary) -> str:
 
 
 def _is_stuck(session: SessionSummary, now: float) -> bool:
-    """Warned or stopped, not ended, and not long gone."""
+    """Warned or stopped, not ended, and with a recent event or decision."""
     in_force = session.in_force
     if in_force is None or in_force.strategy == "contract_met":
         return False

@@ -41,7 +41,7 @@ def create_app(
 
     @app.timer(0.25)
     async def send_reports() -> None:
-        # Four times a second, so that an outage is seen soon; once will do behind a backlog.
+        # Four times a second, so that an outage is seen soon; once a second during a backlog.
         whole_second = next(turns) % 4 == 0
         behind = any(each.lag > MAX_RECORDS for each in app.progress.values())
         if app.ready and (whole_second or not behind):

@@ -15,7 +15,7 @@ class Deadlines:
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
-        self._heap: list[tuple[float, str]] = []  # for each session, no later than its time
+        self._heap: list[tuple[float, str]] = []  # each session, at or before its deadline
         self._ticking: set[str] = set()
 
     def set(self, session_id: str, time: float | None) -> None:

@@ -41,7 +41,7 @@ class WorkerEngine:
     def judge(self, batch: Batch) -> None:
         partition = self.partitions[batch.partition]
         with cpu_limit(_CPU_SECONDS):
-            # Decoding all and then judging all is a tenth faster than taking turns.
+            # Decoding the whole batch before judging is a tenth faster than alternating.
             for record, event in [(record, _decoded(record)) for record in batch.records]:
                 try:
                     if isinstance(event, Exception):
@@ -77,7 +77,7 @@ class WorkerEngine:
             partition.deadlines.tick_arrived(name)
             earliest = time.time() + _BETWEEN_TICKS
         try:
-            if offset > entry.offset:  # else it was saved just before a crash
+            if offset > entry.offset:  # otherwise it was judged and saved before a crash
                 entry.offset = offset
                 partition.changed[name] = entry
                 result = partition.processor.process(event, at)

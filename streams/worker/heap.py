@@ -1,4 +1,4 @@
-"""When freed memory goes back to the system. Only glibc needs telling."""
+"""Controls when freed memory is returned to the system. It does nothing without glibc."""
 
 import ctypes
 import platform

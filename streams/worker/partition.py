@@ -41,12 +41,12 @@ class SessionEntry:
 
     key: bytes
     session: Session
-    offset: int = -1  # of the last record folded into it
+    offset: int = -1  # of the last record applied to it
     stats: SessionStats | None = None
 
 
 class Partition:
-    """Also its processor's session store: put a session in `changed` before processing it."""
+    """The processor reads sessions from this object: put one in `changed` before processing it."""
 
     def __init__(self, number: int, table: RowTable, policy: Policy) -> None:
         self.number, self._table = number, table

@@ -19,7 +19,7 @@ class PolicyWatcher:
         self.damaged = False
 
     def poll(self) -> Policy:
-        """A change counts once two polls agree, as half a file can be a valid policy."""
+        """Load a change only once two polls agree: a half-written file can be a valid policy."""
         before, self._seen = self._seen, self._read()
         if before == self._seen != self._loaded:
             self._loaded = self._seen

@@ -42,7 +42,7 @@ async def run_worker(
 
 
 class Endpoints:
-    """They run on the worker's event loop, so an answer shows that the loop is not blocked."""
+    """Health and metrics, served on the worker's event loop: an answer shows it is not blocked."""
 
     def __init__(self) -> None:
         self.app: App | None = None

@@ -12,7 +12,7 @@ from loopwarden.history.tuning.policy_file import policy_text
 from loopwarden.history.tuning.report import report_html
 from loopwarden.history.tuning.search import Option, chosen_from
 from loopwarden.history.tuning.settings import laid_over
-from loopwarden.history.tuning.trials import rows_for, score_of, trial_of
+from loopwarden.history.tuning.trials import ladder_series_for, score_of, trial_of
 from loopwarden.history.tuning.tuning import replayed, tune
 from loopwarden.schemas import (
     Bounds,
@@ -133,10 +133,10 @@ def test_the_searchs_shortcuts_agree_with_a_replay(history):
         history.events.insert(place, Checkpoint(session_id=history.events[place].session_id))
     history.events.insert(0, SessionStart(session_id="run-11", bounds=Bounds(max_iterations=9)))
     history.events.insert(50, history.events[49])
-    rows = rows_for(Policy(), "coder")
+    all_series = ladder_series_for(Policy(), "coder")
     with archived(history.events, history.labels) as runs:
-        trials = [trial_of(run, rows) for run in runs]
-        for ladder in (ladder for row in rows for ladder in row):
+        trials = [trial_of(run, all_series) for run in runs]
+        for ladder in (ladder for series in all_series for ladder in series):
             for setting in (ladder, ladder._replace(max_iterations=5)):
                 policy = laid_over(Policy(), {"coder": setting})
                 assert score_of(trials, setting) == replayed(policy, runs), setting
