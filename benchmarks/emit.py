@@ -19,7 +19,7 @@ from loopwarden.client.emitter import Emitter
 from loopwarden.client.scrub import Scrubber
 
 Emit = Callable[[str, object, object], object]
-Row = tuple[str, float, float, float]
+Timing = tuple[str, float, float, float]
 
 PAUSE_SECONDS = 0.001  # between calls, so that the sending thread runs as it would beside an agent
 SIZES = {"2 KB": 2_000, "100 KB": 100_000}
@@ -55,7 +55,7 @@ def baseline() -> Emit:
     return emit
 
 
-def rows(up: Connection, away: Connection, outputs: list[str]) -> Iterator[Row]:
+def rows(up: Connection, away: Connection, outputs: list[str]) -> Iterator[Timing]:
     yield "Baseline: `json.dumps` into a list", *measure(baseline(), outputs, lambda: None)
     for name, private in (("Emitter", False), ("Emitter, private", True)):
         with Emitter(up, scrubber=Scrubber(private=private)) as emitter:

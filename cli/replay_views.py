@@ -12,7 +12,7 @@ import orjson
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..history.compare import Change, Comparison
+from ..history.compare import Change, PolicyComparison
 from ..history.outcomes import Label
 from ..history.readers.report import counted
 from ..history.replay import Log, Replay, judged
@@ -80,7 +80,7 @@ def _scored(replay: Replay, labels: Labels) -> Scores:
 def comparison(
     log: Log, policy: Policy, other: Policy, labels: Labels | None, as_json: bool
 ) -> str:
-    both = Comparison(policy, other)
+    both = PolicyComparison(policy, other)
     deque(judged(log, both.judge), maxlen=0)
     changes = sorted(both.changes(), key=lambda c: (-abs(c.saved.calls), c.before.session_id))
     if as_json:

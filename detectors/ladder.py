@@ -13,12 +13,12 @@ from ..schemas.decisions import RANK, Action
 from ..schemas.rules import Ladder, Rules
 from .decisions import Context, decide
 from .rules import CLEARED_BY_ANY_EVENT, LABELS
-from .rules.findings import Finding, Label, Proposal
+from .rules.findings import Finding, Proposal, StrategyLabel
 from .rules.rule_set import RuleSet
 from .state.session import LadderState
 from .state.window import WARN_ONLY, Window
 
-_UNKNOWN_RULE = Label("")  # for a stop that another release stored
+_UNKNOWN_RULE = StrategyLabel("")  # for a stop that another release stored
 
 
 def level_for(hits: int, ladder: Ladder) -> Action:

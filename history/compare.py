@@ -31,7 +31,7 @@ class Change:
         return self.after.after_stop - self.before.after_stop
 
 
-class Comparison:
+class PolicyComparison:
     """Judges one pass over a log by both policies."""
 
     def __init__(self, policy: Policy, other: Policy) -> None:

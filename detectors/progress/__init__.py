@@ -27,14 +27,10 @@ def assess(
     """Add a call to the window with what it gained, and return it with the rule that says so."""
     event, args, output = facts.event, facts.args, facts.output
     agent, caller, tool = _names(event.agent, event.tool)
+    key = None if args is None else fingerprint(args, caller)
+    result = None if output is None else fingerprint(output)
     call = Call(
-        seq,
-        event.ts,
-        tool,
-        None if args is None else fingerprint(args, caller),
-        sample(args or b"", settings.sample_size),
-        facts.failed,
-        None if output is None else fingerprint(output),
+        seq, event.ts, tool, key, sample(args or b"", settings.sample_size), facts.failed, result
     )
     if event.state is not None and (state := as_bytes(event.state)) is not None:
         call.state = fingerprint(state, agent)

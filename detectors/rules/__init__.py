@@ -5,7 +5,7 @@ from .bounds import Budget
 from .circuit_breaker import CircuitBreaker
 from .cycle_detection import CycleDetection
 from .exact_repeat import ExactRepeat
-from .findings import Label
+from .findings import StrategyLabel
 from .fuzzy_repeat import FuzzyRepeat
 from .output_stagnation import OutputStagnation
 from .ping_pong import PingPong
@@ -29,9 +29,9 @@ RULES: tuple[type[Rule], ...] = (
 
 LABELS = {
     **{strategy: label for rule in RULES for strategy, label in rule.labels.items()},
-    "contract_met": Label("Goal reached"),
-    "operator": Label("By an operator", "by an operator"),
-    "parent_stopped": Label("Parent stopped", "with its parent"),
+    "contract_met": StrategyLabel("Goal reached"),
+    "operator": StrategyLabel("By an operator", "by an operator"),
+    "parent_stopped": StrategyLabel("Parent stopped", "with its parent"),
 }
 LOOP_STRATEGIES = {rule.name for rule in RULES if issubclass(rule, LoopRule)}
 LIFTED_BY_USER_TURN = {name for rule in RULES if rule.lifted_by_user_turn for name in rule.labels}

@@ -10,7 +10,7 @@ from ...schemas.decisions import Action
 from ...schemas.rules import Rules, RuleSettings
 from ..classify.facts import CallFacts
 from ..state.session import Session
-from .findings import Hit, Label, Proposal
+from .findings import Hit, Proposal, StrategyLabel
 
 State = TypeVar("State", bound=Struct)
 
@@ -19,7 +19,7 @@ class Rule(RuleSettings, frozen=True):
     """A rule's fields are its settings, and its docstring describes its table in a policy."""
 
     name: ClassVar[str]  # of its table in a policy
-    labels: ClassVar[dict[str, Label]]  # for each `strategy` that its decisions can carry
+    labels: ClassVar[dict[str, StrategyLabel]]  # for each `strategy` that its decisions can carry
     lifted_by_user_turn: ClassVar[bool] = False
     cleared_by_any_event: ClassVar[bool] = False  # a warning ends even if loop hits remain
 

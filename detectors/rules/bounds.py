@@ -15,7 +15,7 @@ from ...schemas.rules import Share, doc
 from ..state.meter import Usage
 from ..state.session import Session
 from .base import LimitRule
-from .findings import Finding, Label, Proposal
+from .findings import Finding, Proposal, StrategyLabel
 
 # In the order of the fields of Bounds and of Usage.
 _KINDS = (
@@ -38,11 +38,11 @@ class Budget(LimitRule, frozen=True):
 
     name = "bounds"
     labels = {
-        "bound_iterations": Label("Iteration budget", "at its iteration bound"),
-        "bound_time": Label("Time budget", "at its time bound"),
-        "bound_cost": Label("Cost budget", "at its cost bound"),
-        "bound_tokens": Label("Token budget", "at its token bound"),
-        "bound_required": Label("No bound declared", "for declaring no bound"),
+        "bound_iterations": StrategyLabel("Iteration budget", "at its iteration bound"),
+        "bound_time": StrategyLabel("Time budget", "at its time bound"),
+        "bound_cost": StrategyLabel("Cost budget", "at its cost bound"),
+        "bound_tokens": StrategyLabel("Token budget", "at its token bound"),
+        "bound_required": StrategyLabel("No bound declared", "for declaring no bound"),
     }
 
     max_iterations: Annotated[Limit | None, doc("Checkpoints, or calls without them")] = None

@@ -11,14 +11,14 @@ from ...schemas.bounds import Limit
 from ...schemas.rules import Share, doc
 from ..state.session import Session
 from .base import LimitRule
-from .findings import Finding, Label, Proposal
+from .findings import Finding, Proposal, StrategyLabel
 
 
 class CircuitBreaker(LimitRule, frozen=True):
     """A cap on calls, whatever they do."""
 
     name = "circuit_breaker"
-    labels = {name: Label("Too many calls", "for making too many calls")}
+    labels = {name: StrategyLabel("Too many calls", "for making too many calls")}
     lifted_by_user_turn = True
 
     max_calls: Annotated[Limit, doc("Calls since the last user turn that bring a stop")] = 2000

@@ -11,7 +11,7 @@ from ...schemas.text import printable
 from ..state.session import Session
 from ..state.window import Window, since_progress, trailing_period
 from .base import LoopRule
-from .findings import Hit, Label, confidence, listing
+from .findings import Hit, StrategyLabel, confidence, listing
 
 _WAY_OUT = "Another round will end the same way. Change the plan, or say what is blocking you."
 
@@ -20,7 +20,7 @@ class CycleDetection(LoopRule, frozen=True):
     """A sequence of calls that comes round again."""
 
     name = "cycle_detection"
-    labels = {name: Label("Going in circles")}
+    labels = {name: StrategyLabel("Going in circles")}
 
     repeats: Annotated[Calls, doc("Rounds that make a hit")] = 2
     max_length: Annotated[Calls, doc("The longest cycle, in calls")] = 10

@@ -10,14 +10,14 @@ from ...schemas.rules import Calls, Rules, doc
 from ..state.session import Session
 from ..state.window import trailing_period
 from .base import LoopRule
-from .findings import Hit, Label, confidence
+from .findings import Hit, StrategyLabel, confidence
 
 
 class ExactRepeat(LoopRule, frozen=True):
     """The same call, again and again."""
 
     name = "exact_repeat"
-    labels = {name: Label("Same call repeated", "for repeating one call")}
+    labels = {name: StrategyLabel("Same call repeated", "for repeating one call")}
 
     repeats: Annotated[Calls, doc("Identical calls in a row that make a hit")] = 2
 

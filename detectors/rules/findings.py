@@ -9,7 +9,7 @@ from ...schemas.decisions import Action
 from ..state.window import Call, Window
 
 
-class Label(NamedTuple):
+class StrategyLabel(NamedTuple):
     """A strategy in words for people."""
 
     title: str  # as the dashboard shows it

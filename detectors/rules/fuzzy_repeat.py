@@ -11,14 +11,14 @@ from ..state.session import Session
 from ..state.window import from_last_progress
 from ..text.similarity import alike
 from .base import LoopRule
-from .findings import Hit, Label, confidence
+from .findings import Hit, StrategyLabel, confidence
 
 
 class FuzzyRepeat(LoopRule, frozen=True):
     """Nearly the same call, again and again."""
 
     name = "fuzzy_repeat"
-    labels = {name: Label("Similar calls repeated", "for repeating nearly the same call")}
+    labels = {name: StrategyLabel("Similar calls repeated", "for repeating nearly the same call")}
 
     repeats: Annotated[Calls, doc("Similar calls that make a hit")] = 2
 

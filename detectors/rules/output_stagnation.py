@@ -11,14 +11,14 @@ from ..state.session import Session
 from ..state.window import Call, recent_without_progress
 from ..text.similarity import alike
 from .base import LoopRule
-from .findings import Hit, Label, confidence, listing
+from .findings import Hit, StrategyLabel, confidence, listing
 
 
 class OutputStagnation(LoopRule, frozen=True):
     """Calls that return nothing new."""
 
     name = "output_stagnation"
-    labels = {name: Label("Nothing new returned", "for calls that returned nothing new")}
+    labels = {name: StrategyLabel("Nothing new returned", "for calls that returned nothing new")}
 
     repeats: Annotated[Calls, doc("Calls with the same result that make a hit")] = 2
 

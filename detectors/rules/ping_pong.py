@@ -15,14 +15,14 @@ from ..state.window import (
     trailing_period,
 )
 from .base import LoopRule
-from .findings import Hit, Label, confidence
+from .findings import Hit, StrategyLabel, confidence
 
 
 class PingPong(LoopRule, frozen=True):
     """Two calls in alternation."""
 
     name = "ping_pong"
-    labels = {name: Label("Back and forth")}
+    labels = {name: StrategyLabel("Back and forth")}
 
     calls: Annotated[int, Meta(ge=3, le=1000), doc("Alternating calls that make a hit")] = 4
 

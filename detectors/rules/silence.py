@@ -12,14 +12,14 @@ from ...schemas.decisions import Action
 from ...schemas.rules import doc
 from ..state.session import Session
 from .base import LimitRule
-from .findings import Finding, Label, Proposal
+from .findings import Finding, Proposal, StrategyLabel
 
 
 class Silence(LimitRule, frozen=True):
     """A session that has stopped sending events without ending."""
 
     name = "silence"
-    labels = {name: Label("Gone silent")}
+    labels = {name: StrategyLabel("Gone silent")}
     lifted_by_user_turn = True
     cleared_by_any_event = True
 

@@ -11,14 +11,14 @@ from ...schemas.bounds import Limit
 from ...schemas.rules import doc
 from ..state.session import Session
 from .base import LimitRule
-from .findings import Finding, Label, Proposal
+from .findings import Finding, Proposal, StrategyLabel
 
 
 class Spawning(LimitRule, frozen=True):
     """A session whose descendants multiply. Needs the fleet app."""
 
     name = "spawning"
-    labels = {"runaway_spawning": Label("Runaway spawning", "for starting too many agents")}
+    labels = {"runaway_spawning": StrategyLabel("Runaway spawning", "for starting too many agents")}
 
     max_descendants: Annotated[Limit, doc("Descendants that a session may have")] = 500
     max_depth: Annotated[Limit, doc("Generations that a session may have below it")] = 8

@@ -10,14 +10,14 @@ from typing import Annotated
 from ...schemas.rules import Calls, Rules, doc
 from ..state.session import Session
 from .base import LoopRule
-from .findings import Hit, Label, confidence, listing
+from .findings import Hit, StrategyLabel, confidence, listing
 
 
 class StateCycle(LoopRule, frozen=True):
     """A state that the agent has been in before."""
 
     name = "state_cycle"
-    labels = {name: Label("Same state again")}
+    labels = {name: StrategyLabel("Same state again")}
     reads_state = True
 
     visits: Annotated[Calls, doc("Visits to one state that make a hit")] = 2

@@ -27,9 +27,9 @@ class Setting(NamedTuple):
         return cls(ladder.warn, ladder.stop, ladder.escalate, ladder.forgive, bound)
 
     def ladders(self) -> list[list["Setting"]]:
-        """Variations on this ladder, with no step bound, in rows from eager to patient.
+        """Variations on this ladder, with no step bound, in series from eager to patient.
 
-        Within a row only the thresholds rise, so if one ladder does not stop a run, the later ones
+        Within a series only the thresholds rise, so if one ladder does not stop a run, the later ones
         do not either. Every ladder warns before it stops.
         """
         grace = self.escalate - self.stop

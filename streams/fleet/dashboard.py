@@ -58,7 +58,7 @@ class Dashboard:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._log = timeline.Log(connection)
+        self._events = timeline.EventReader(connection)
         self._running: tuple[App, FleetEngine] | None = None
         self._health: Health | None = None
 
@@ -125,7 +125,7 @@ class Dashboard:
         if (session := sessions.by_id.get(request.query.get("id", ""))) is None:
             raise Refusal(404, "No such session has been seen, or it is too long ago.")
         async with asyncio.timeout(_KAFKA_SECONDS):
-            events = await self._log.events(session.partition, session.offsets)
+            events = await self._events.events(session.partition, session.offsets)
         return json_response(
             {
                 "session": views.summary(session),

@@ -1,6 +1,6 @@
 """The latest summary of every session that the fleet app knows."""
 
-from collections import OrderedDict
+from cachetools import FIFOCache
 
 from ..stats.reports import DecisionSummary, SessionSummary
 
@@ -16,8 +16,9 @@ class SessionIndex:
         self.by_id: dict[str, SessionSummary] = {}
         self.flagged: dict[str, SessionSummary] = {}  # running, with hits or a decision in force
         self.children: dict[str, set[str]] = {}
-        self.kills: OrderedDict[str, tuple[str, DecisionSummary]] = OrderedDict()  # by decision id
-        self.shadow: OrderedDict[str, tuple[str, DecisionSummary]] = OrderedDict()
+        # The latest decisions of each kind by their ids, each with its session's id.
+        self.kills = FIFOCache[str, tuple[str, DecisionSummary]](MAX_RECENT)
+        self.shadow = FIFOCache[str, tuple[str, DecisionSummary]](MAX_RECENT)
 
     def fold(self, session: SessionSummary) -> bool:
         """Keep a summary, unless a later version of it is already here."""
@@ -72,8 +73,6 @@ class SessionIndex:
         if decision.shadow or decision.is_kill:
             recent = self.shadow if decision.shadow else self.kills
             recent[decision.id] = name, decision
-            if len(recent) > MAX_RECENT:
-                recent.popitem(last=False)
 
     def _is_stale(self, session: SessionSummary, now: float) -> bool:
         keep = KEEP_SECONDS if session.outcome is None else KEEP_ENDED_SECONDS

@@ -8,7 +8,7 @@ from the log when someone asks.
 # pyright: reportUnknownArgumentType=false
 
 import asyncio
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from cachetools import LRUCache
 from xxhash import xxh3_64_intdigest
 
 from ...client.connection import Connection
@@ -50,25 +51,24 @@ class Logged(NamedTuple):
         return cls(offset, at, event.seq, call, _described(event))
 
 
-class Log:
+class EventReader:
     """Reads single events of the events topic, and remembers the latest that were asked for."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._known: OrderedDict[tuple[int, int], Logged | None] = OrderedDict()
+        self._known = LRUCache[tuple[int, int], Logged | None](_REMEMBERED)
         self._reading = asyncio.Lock()
 
     async def events(self, partition: int, offsets: Sequence[int]) -> list[Logged]:
         """The events at these offsets that the log still holds."""
         async with self._reading:
-            if missing := [each for each in offsets if (partition, each) not in self._known]:
+            keys = [(partition, each) for each in offsets]
+            found = {key: self._known[key] for key in keys if key in self._known}  # now the newest
+            if missing := [key[1] for key in keys if key not in found]:
                 options = {"max_partition_fetch_bytes": 2**16, "fetch_max_wait_ms": 20}
                 async with consumer(self._connection, **options) as kafka:
                     await self._read(kafka, partition, missing)
-            found = [self._known.get((partition, each)) for each in offsets]
-            while len(self._known) > _REMEMBERED:
-                self._known.popitem(last=False)
-        return [each for each in found if each]
+            return [event for key in keys if (event := self._known.get(key))]
 
     async def _read(self, kafka: AIOKafkaConsumer, number: int, offsets: list[int]) -> None:
         partition = TopicPartition(self._connection.topics.events, number)
