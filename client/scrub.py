@@ -99,7 +99,7 @@ class Scrubber:
         if self._private:
             call = classify(event)
             return {
-                "args": self._sealed(call.arguments),
+                "args": self._sealed(call.parsed_args),
                 "output": self._sealed_output(call),
                 "state": self._sealed(event.state),
             }
@@ -113,7 +113,7 @@ class Scrubber:
         each = {name: self.value(item, self._max_bytes // 2) for name, item in call.args.items()}
         if len(orjson.dumps(each)) <= self._max_bytes:
             return self._redacted(each)
-        return self.value(classify(call).arguments)
+        return self.value(classify(call).parsed_args)
 
     def _redacted(self, value: Any) -> Any:
         if self._redactor is None:
@@ -129,7 +129,7 @@ class Scrubber:
         if not (text := call.output):
             return None if text is None else ""
         digits = 32 if len(text) < RECEIPT else 64
-        sealed = _kind_of(call) + _digests(text, self._keyed, digits)
+        sealed = _marked(call, _digests(text, self._keyed, digits))
         return sealed if len(text) < RECEIPT else sealed.ljust(RECEIPT, ".")
 
     def _keyed(self, content: bytes) -> str:
@@ -166,16 +166,20 @@ def _denoised_line(line: bytes) -> bytes:
     return b"".join(noise.denoised(p) if len(p) <= _LONGEST_PIECE else p for p in pieces)
 
 
-def _kind_of(call: CallFacts) -> str:
-    """A prefix for the digests, so that a worker classifies them as it would the real reply."""
+def _marked(call: CallFacts, digests: str) -> str:
+    """The digests, amid words that are classified as the reply itself would have been."""
+    service = "service error " if call.service_error else ""
+    waiting = "pending " if call.waiting else ""
+    if call.failure == "mentioned":
+        return f"{waiting}{digests} {service or 'exit code 1 '}"
     kind = ""
-    if call.failed:
-        kind = "service error " if call.service_error else "error "
+    if call.failure:
+        kind = service if service and call.failure == "refusal" else f"error {service}"
     elif call.empty:
         kind = "0 results "
     elif call.receipt:
         kind = "success "
-    return kind + ("pending " if call.waiting else "")
+    return kind + waiting + digests
 
 
 def _plain(content: bytes) -> str:

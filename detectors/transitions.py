@@ -19,7 +19,7 @@ from ..schemas.events import (
     UserTurn,
 )
 from ..schemas.policy import Policy
-from . import contracts, effects
+from . import contracts, handlers
 from .decisions import Context
 from .result import EventResult
 from .state.holds import Holds
@@ -27,7 +27,7 @@ from .state.session import Session
 
 
 class Transition(Struct, frozen=True):
-    effect: Callable[[Context, Any], None]
+    handler: Callable[[Context, Any], None]
     # Whether it begins a new run if the session has ended. Otherwise it joins the run that ended.
     starts_run: bool = False
     # Loopwarden sends it: it gets no `seq`, keeps no session from expiring, and is ignored unless
@@ -38,24 +38,24 @@ class Transition(Struct, frozen=True):
 
 
 TRANSITIONS: dict[type[Event], Transition] = {
-    ToolCall: Transition(effects.judge_call, starts_run=True),
-    UserTurn: Transition(effects.forget_loop_evidence, starts_run=True),
-    SessionStart: Transition(effects.declare_limits, starts_run=True, validate=contracts.validate),
-    Checkpoint: Transition(effects.judge_iteration, starts_run=True),
-    Stop: Transition(effects.stop, starts_run=True),
-    Resume: Transition(effects.lift_and_extend_bounds),
-    Pardon: Transition(effects.lift_and_allow_repeats),
-    SessionEnd: Transition(effects.end_run),
-    Tick: Transition(effects.check_deadlines, internal=True),
-    Family: Transition(effects.add_descendants_usage, internal=True),
-    Event: Transition(effects.do_nothing, starts_run=True),  # a caller's own subclass
+    ToolCall: Transition(handlers.judge_call, starts_run=True),
+    UserTurn: Transition(handlers.forget_loop_evidence, starts_run=True),
+    SessionStart: Transition(handlers.declare_limits, starts_run=True, validate=contracts.validate),
+    Checkpoint: Transition(handlers.judge_iteration, starts_run=True),
+    Stop: Transition(handlers.stop, starts_run=True),
+    Resume: Transition(handlers.lift_and_extend_bounds),
+    Pardon: Transition(handlers.lift_and_allow_repeats),
+    SessionEnd: Transition(handlers.end_run),
+    Tick: Transition(handlers.check_deadlines, internal=True),
+    Family: Transition(handlers.add_descendants_usage, internal=True),
+    Event: Transition(handlers.do_nothing, starts_run=True),  # a caller's own subclass
 }
 
 
 def apply(
     policy: Policy, session: Session, event: Event, at: float | None, holds: Holds | None
 ) -> EventResult:
-    """Apply any event but a hold to its session. With no `at`, the event's `ts` stands in."""
+    """Apply an event to its session; the caller handles holds. `ts` stands in for `at`."""
     transition = TRANSITIONS.get(type(event)) or transition_of(event)
     at, result = event.ts if at is None else at, EventResult(session)
     if transition.validate:
@@ -67,7 +67,7 @@ def apply(
         result.seq = session.last_seq
     else:
         return result
-    transition.effect(Context(policy, session, event, at, holds, result), event)
+    transition.handler(Context(policy, session, event, at, holds, result), event)
     return result
 
 

@@ -37,7 +37,10 @@ def rules_with_tables() -> type[Rules]:
         if name not in Rules.__struct_fields__
     }
     fields = [(name, table, table()) for name, table in tables.items()]
-    return cast(type[Rules], msgspec.defstruct("Rules", fields, bases=(Rules,), frozen=True))
+    return cast(
+        type[Rules],
+        msgspec.defstruct("RulesWithTables", fields, bases=(Rules,), module=__name__, frozen=True),
+    )
 
 
 @cache
@@ -45,6 +48,15 @@ def session_wide_settings() -> list[str]:
     """The settings and tables that cannot be set for a tool."""
     by_tool = _definitions()["ToolRules"]["properties"]
     return [name for name in _definitions()["Rules"]["properties"] if name not in by_tool]
+
+
+def __getattr__(name: str) -> type:
+    """Lets `pickle` find the generated classes."""
+    rules = rules_with_tables()
+    for kind in (rules, *(field.type for field in msgspec.structs.fields(rules))):
+        if getattr(kind, "__name__", None) == name:
+            return kind
+    raise AttributeError(name)
 
 
 @cache
@@ -69,7 +81,12 @@ def _table(schema: Schema) -> type[msgspec.Struct]:
     ]
     namespace = {"__post_init__": check_order}
     return msgspec.defstruct(
-        schema["title"], fields, bases=(RuleSettings,), namespace=namespace, frozen=True
+        schema["title"],
+        fields,
+        bases=(RuleSettings,),
+        namespace=namespace,
+        module=__name__,
+        frozen=True,
     )
 
 

@@ -97,12 +97,12 @@ def test_an_event_type_takes_three_files(copy):
     definition = 'class Compaction(Event, kw_only=True, tag="compaction"):\n    summary: Any = None'
     copy.replace("schemas/events.py", "\nEVENT_TYPES:", f"\n{definition}\n\n\nEVENT_TYPES:")
     copy.replace("schemas/events.py", "Family, Hold),", "Family, Hold, Compaction),")
-    effect = "def forget_outputs(context, event):\n    context.session.memory.forget_outputs()\n"
-    copy.append("detectors/effects.py", effect)
+    handler = "def forget_outputs(context, event):\n    context.session.memory.forget_outputs()\n"
+    copy.append("detectors/handlers.py", handler)
     table = "detectors/transitions.py"
     copy.replace(table, "    Checkpoint,\n", "    Checkpoint,\n    Compaction,\n")
     copy.replace(
-        table, "    Tick: ", "    Compaction: Transition(effects.forget_outputs),\n    Tick: "
+        table, "    Tick: ", "    Compaction: Transition(handlers.forget_outputs),\n    Tick: "
     )
 
     read = {"tool": "cat", "args": "a.py", "output": "x = 1"}

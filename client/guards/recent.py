@@ -43,7 +43,7 @@ class RecentCalls:
     """The last `size` calls. Every argument counts, and two calls with no arguments are equal."""
 
     def __init__(self, size: int, similarity_threshold: float = 1.0) -> None:
-        self._policy = _policy(size, similarity_threshold)
+        self._settings = size, similarity_threshold  # not the policy, which pickles without them
         self._session = Session()
 
     @property
@@ -64,12 +64,13 @@ class RecentCalls:
             output=None if output is None else _text(output),
             state=state,
         )
-        SessionProcessor(self._policy, {_SESSION_ID: self._session}).process(call)
+        SessionProcessor(_policy(*self._settings), {_SESSION_ID: self._session}).process(call)
 
     def detect(self, rule: LoopRule, window: list[Call] | None = None) -> Hit | None:
         """What a rule finds in the window, or in the given calls instead."""
         session = self._session if window is None else Session(memory=Memory(window))
-        return rule.detect(session, self._policy.rules(None, None)) if session.window else None
+        settings = _policy(*self._settings).rules(None, None)
+        return rule.detect(session, settings) if session.window else None
 
     def clear(self) -> None:
         self._session = Session()

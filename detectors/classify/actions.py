@@ -19,7 +19,7 @@ _UNDO = CallEffects(abandons=True)
 
 def describe(call: CallFacts) -> tuple[CallEffects, str | None]:
     """What the call does, and the values of its arguments as one text: None if unknown."""
-    name, role, args = call.event.tool, call.tool.role, call.arguments
+    name, role, args = call.event.tool, call.tool.role, call.parsed_args
     if role == "shell" and (command := shell.without_cd(_command(args))):
         return shell.effects_of(command), command
     text = None if call.args is None else _values(args)

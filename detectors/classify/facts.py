@@ -1,6 +1,6 @@
 """Classifies a call, once, for the rules, the patterns, outages and timelines."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -9,10 +9,12 @@ from ...schemas.rules import Rules
 from ..text.values import as_bytes, sample
 from . import replies
 from .arguments import essential_args
+from .failures import Failure, failure_in, service_failure
 from .replies import MESSAGE
 from .tools import Tool, takes_items, tool_named
 
 _IGNORED_ARGS = frozenset(Rules().ignore_args)
+_START, _END = 400, 120  # bytes at each end of a reply that may say to wait
 
 
 class CallFacts(Struct, gc=False):
@@ -20,11 +22,19 @@ class CallFacts(Struct, gc=False):
 
     event: ToolCall
     tool: Tool
-    arguments: Any  # without those that only comment on the call
+    parsed_args: Any  # without those that only comment on the call
     args: bytes | None  # the same as bytes; None if unknown
     output: bytes | None
-    failed: bool  # by its `status` or, if it has none, by the words of its reply
-    service_error: bool = False  # it has no `status`, and says that a server refused or is away
+    failure: Failure | None  # by its `status` or, if it has none, by its reply
+
+    @property
+    def failed(self) -> bool:
+        return self.failure is not None
+
+    @property
+    def service_error(self) -> bool:
+        """Whether it failed because a service is down or overloaded."""
+        return self.failed and service_failure(sample(self.output or b"", 2 * MESSAGE)) is not None
 
     @property
     def message(self) -> bytes:
@@ -38,9 +48,12 @@ class CallFacts(Struct, gc=False):
         return 0 < len(output) <= MESSAGE and self.tool.kind != "acts" and replies.is_empty(output)
 
     @property
-    def waiting(self) -> bool:
-        """Whether it says that work is under way, or to try again later."""
-        return replies.is_waiting(sample(self.output or b"", 2 * MESSAGE))
+    def waiting(self) -> Literal["at_start", "at_end"] | None:
+        """Where its reply says that work is under way, or to try again later, if it does."""
+        output = self.output or b""
+        if replies.is_waiting(output[:_START]):
+            return "at_start"
+        return "at_end" if len(output) > _START and replies.is_waiting(output[-_END:]) else None
 
     @property
     def receipt(self) -> bool:
@@ -53,11 +66,18 @@ class CallFacts(Struct, gc=False):
         message, tool = self.message, self.tool
         if not message or tool.takes_items or tool.kind in ("reads", "searches"):
             return False
-        if tool.kind == "acts":
-            return True
-        is_command = tool.role in ("shell", "program")
-        command = (self.args or b"")[:MESSAGE].decode(errors="ignore") if is_command else ""
-        return replies.announces_creation(message) and not takes_items(command)
+        return tool.kind == "acts" or (replies.announces_creation(message) and self._sends_text())
+
+    def _sends_text(self) -> bool:
+        """Whether it passes on words of its own, unlike a call that takes up the next item."""
+        args = (self.args or b"")[:MESSAGE]
+        if self.parsed_args != self.event.args:
+            return False  # what was left out as a comment may be the text, and differ each time
+        if self.tool.role in ("shell", "program"):
+            quote = b'"' if type(self.parsed_args) is str else b'\\"'
+            is_quoted = quote in args or b"'" in args
+            return is_quoted and not takes_items(args.decode(errors="ignore"))
+        return b" " in args
 
 
 def classify(event: ToolCall, ignore_args: frozenset[str] = _IGNORED_ARGS) -> CallFacts:
@@ -69,10 +89,7 @@ def classify(event: ToolCall, ignore_args: frozenset[str] = _IGNORED_ARGS) -> Ca
     tool = tool_named(event.tool)
     arguments = essential_args(event.args, tool, ignore_args)
     args, output = as_bytes(arguments), as_bytes(event.output)
+    failure = "error" if event.status == "error" else None
     if event.status is None and output:
-        is_content = tool.kind in ("reads", "searches") or output.startswith((b'{"', b"[{"))
-        failure = replies.failure_in(output, is_content)
-        # Words that the call itself holds, as `grep "connection refused"` does, prove nothing.
-        if failure and not (failure.phrase and failure.phrase in (args or b"")[:MESSAGE].lower()):
-            return CallFacts(event, tool, arguments, args, output, True, failure.of_service)
-    return CallFacts(event, tool, arguments, args, output, event.status == "error")
+        failure = failure_in(output, args or b"", reads=tool.kind in ("reads", "searches"))
+    return CallFacts(event, tool, arguments, args, output, failure)

@@ -20,7 +20,8 @@ def words(table: str, key: str) -> frozenset[str]:
 def any_of(table: str, *keys: str) -> str:
     """A regular expression that matches what any of those listed under these keys does."""
     listed = "|".join(expression for key in keys for expression in TABLES[table][key])
-    return f"(?:{listed % TABLES['parts']})"
+    parts = TABLES["parts"]
+    return f"(?:{listed % parts % parts})"  # twice, since a part may use another
 
 
 def reply_pattern(*keys: str, prefix: str = "") -> re.Pattern[bytes]:

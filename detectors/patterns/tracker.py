@@ -96,7 +96,7 @@ def _worked(call: CallFacts, effects: CallEffects) -> bool | None:
     """None where there is neither a status nor an output to go by."""
     if call.output is None:
         return None if call.event.status is None else not call.failed
-    return not (call.failed or (effects.checks and reports_failed_checks(call.output)))
+    return not (call.failure or (effects.checks and reports_failed_checks(call.output)))
 
 
 def _ends(call: CallFacts, size: int) -> bytes:

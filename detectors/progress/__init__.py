@@ -29,9 +29,8 @@ def assess(
     agent, caller, tool = _names(event.agent, event.tool)
     key = None if args is None else fingerprint(args, caller)
     result = None if output is None else fingerprint(output)
-    call = Call(
-        seq, event.ts, tool, key, sample(args or b"", settings.sample_size), facts.failed, result
-    )
+    failed = facts.failure is not None
+    call = Call(seq, event.ts, tool, key, sample(args or b"", settings.sample_size), failed, result)
     if event.state is not None and (state := as_bytes(event.state)) is not None:
         call.state = fingerprint(state, agent)
     if settings.progress.enabled:
@@ -57,7 +56,7 @@ def assess(
 def _excuse_or_weigh(comparison: Comparison, rule: ProgressRule) -> ProgressRule:
     """For a call on which a loop rule could fire: the first excuse that applies, or else `rule`."""
     if excuse := first_excuse(comparison):
-        comparison.call.ignored = True
+        comparison.call.spared = True
         return excuse
     if rule.gain == "nothing":
         comparison.call.weight = weight_of(comparison)

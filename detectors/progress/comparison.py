@@ -30,6 +30,8 @@ Basis = Literal[
 ELEMENT_REF = re.compile(
     rb'"(?:ref|uid|bid|element|element_id|index)":"?[a-z]{0,2}[\de_]+"?(?=[,}])|@e\d+'
 )
+# A reply that only mentions a failure is compared like any other, since the rest may be new.
+_ERROR_MESSAGES = ("error", "refusal")
 _QUESTION = re.compile(rb'"(?:q|query|question)":"')
 
 
@@ -87,21 +89,23 @@ class Comparison(Struct, gc=False):
 
     def _further_noise(self) -> Callable[[bytes], bytes] | None:
         """What else is noise when a call is made again with no progress in between."""
-        if self.facts.failed and not self.facts.waiting:
+        if self.facts.failure in _ERROR_MESSAGES and not self.facts.waiting:
             return noise.without_numbers
         return noise.without_serials if self.facts.returns_new_id else None
 
     def _compare_new_call(self, output: bytes) -> tuple[Basis, Novelty]:
         memory, agent, facts = self.memory, self.agent, self.facts
         size, kind = len(output), facts.tool.kind
-        if facts.failed or facts.empty:
+        if facts.failure in _ERROR_MESSAGES or facts.empty:
             asked = b"%s %s" % (self.call.tool.encode(), facts.args or b"")
             return "failures", novelty.of_failure(memory, agent, asked, output)
         asks = size > MESSAGE and kind in ("reads", "unknown") and _QUESTION.search(self.call.args)
         if kind == "searches" or asks:
             return "results", novelty.of_search(memory, agent, facts.event.args, output)
         if size < RECEIPT or kind == "acts":
-            return "receipts", "none" if memory.check_and_add(digest(output, agent)) else "new"
+            if not memory.check_and_add(digest(output, agent)):
+                return "receipts", "new"
+            return "failures" if facts.service_error else "receipts", "none"
         if kind == "clicks" and self._shows_a_known_page(output):
             return "pages", "none"
         found = novelty.of_lines(memory, agent, output)

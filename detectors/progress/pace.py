@@ -66,21 +66,24 @@ def sleeps_between_calls(c: Comparison) -> bool:
 def polls_slowly(c: Comparison) -> bool:
     """Whether it waited for a third of `pace_seconds`, and the work is still under way."""
     call, window = c.call, c.memory.window
-    # A health check that answers "503 Service Unavailable", and reports no error, is such a poll.
-    if (call.failed and not c.facts.service_error) or not window:
+    if c.facts.failure == "error" or not window:
         return False
     last = window[-2] if len(window) > 1 and _is_sleep(window[-1]) else window[-1]
     if call.ts is None or last.ts is None:
         waited = _LONG_SLEEP.search(call.args + window[-1].args) is not None
     else:
         waited = call.ts - last.ts >= c.settings.progress.pace_seconds / 3
-    return waited and c.facts.waiting
+    return waited and c.facts.waiting == "at_start"  # at the end, it may be a page's footer
 
 
 def waits_for_a_process(c: Comparison) -> bool:
     """Whether it was asked to block, did so, and came back with the process still running."""
     call, window, output = c.call, c.memory.window, c.facts.output
-    if call.failed or not _BLOCKS.search(call.args) or b"running" not in (output or b"")[:400]:
+    if (
+        c.facts.failure == "error"
+        or not _BLOCKS.search(call.args)
+        or b"running" not in (output or b"")[:400]
+    ):
         return False
     before = window[-1].ts if window else None
     return call.ts is None or before is None or call.ts - before >= _BLOCKED_SECONDS

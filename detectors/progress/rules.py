@@ -31,7 +31,7 @@ class ProgressRule(Struct, frozen=True):
 def is_routine_step(c: Comparison) -> bool:
     """Whether it is a step that goes with each piece of work, such as a click on Save."""
     window, output = c.memory.window, c.facts.output
-    brief = output is not None and len(output) < RECEIPT and not c.call.failed
+    brief = output is not None and len(output) < RECEIPT and c.facts.failure in (None, "mentioned")
     return c.after_other_work and brief and bool(window) and window[-1].gain != "nothing"
 
 

@@ -24,6 +24,11 @@ class LadderState(Struct, array_like=True, gc=False):
     calls_after_stop: int = 0
 
     @property
+    def ignored(self) -> int:
+        """The released name of `calls_after_stop`."""
+        return self.calls_after_stop
+
+    @property
     def halted(self) -> bool:
         return self.level in ("stop", "escalate")
 

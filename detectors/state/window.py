@@ -26,19 +26,19 @@ class Call(Struct, array_like=True, gc=False):
     key: int | None  # fingerprint of the agent, the tool and the arguments
     args: bytes  # a sample of the arguments
     failed: bool
-    result: int | None = None  # fingerprint of the output, noise aside
+    result: int | None = None  # fingerprint of the output
     state: int | None = None
     gain: Gain = "progress"
     weight: Weight = "single"
     reply: bytes = b""  # a sample of the output, kept if the call may be evidence
     repeated: bool = False  # this very call was made before
-    ignored: bool = False  # pardoned, backing off, parallel or a wait: no rule fires on it
+    spared: bool = False  # pardoned, backing off, parallel or a wait: no rule fires on it
     handoff: bool = False  # it only passed the turn back to the agent that called before
 
     @property
     def suspect(self) -> bool:
         """Whether a loop rule could fire on it."""
-        return self.gain == "nothing" or (self.state is not None and not self.ignored)
+        return self.gain == "nothing" or (self.state is not None and not self.spared)
 
     @property
     def label(self) -> str:

@@ -29,8 +29,8 @@ class Setting(NamedTuple):
     def ladders(self) -> list[list["Setting"]]:
         """Variations on this ladder, with no step bound, in series from eager to patient.
 
-        Within a series only the thresholds rise, so if one ladder does not stop a run, the later ones
-        do not either. Every ladder warns before it stops.
+        Within a series only the thresholds rise, so if one ladder does not stop a run, the later
+        ones do not either. Every ladder warns before it stops.
         """
         grace = self.escalate - self.stop
         return [

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ...detectors.classify.replies import service_failure
+from ...detectors.classify.failures import service_failure
 from ...detectors.text import noise
 from ...schemas.text import printable
 

@@ -66,7 +66,7 @@ class PartitionStats:
         self._outcomes: dict[tuple[str, str], ToolOutcome] = {}
         self._failing: set[tuple[str, str]] = set()  # sessions and tools, in this minute
         self._were_failing: set[tuple[str, str]] = set()  # and in the one before
-        self._reported = self._minutes_reported = -1  # the offsets at which they last were
+        self._reported = self._minutes_reported = -1  # the offsets of the last reports
 
     @property
     def offset(self) -> int:
@@ -96,18 +96,18 @@ class PartitionStats:
     def reports(self, holds: Holds, minutes: bool = True) -> Iterator[bytes]:
         """What has changed since the last call. The minutes, being larger, may be left to wait."""
         self._count_queued()
-        paused_until, nowhere = holds.until.get("pause", 0.0), ReadPosition(self._partition)
+        paused_until, no_position = holds.until.get("pause", 0.0), ReadPosition(self._partition)
         last = StatsReport(1, ReadPosition(self._partition, self._counted, self._at, paused_until))
         if minutes and self._minutes_reported < self._minute.offset:
             self._minutes_reported = self._minute.offset
             closed, self._closed = self._closed, []
-            yield from (_encode(StatsReport(1, nowhere, [old])) for old in closed)
+            yield from (_encode(StatsReport(1, no_position, [old])) for old in closed)
             last.minutes = [self._minute]
         sessions, outcomes = list(self._changed.values()), list(self._outcomes.values())
         self._changed, self._outcomes = {}, {}
         while max(len(sessions), len(outcomes)) > ITEMS_PER_REPORT:
             some = sessions[:ITEMS_PER_REPORT], outcomes[:ITEMS_PER_REPORT]
-            yield _encode(StatsReport(1, nowhere, [], *some))
+            yield _encode(StatsReport(1, no_position, [], *some))
             del sessions[:ITEMS_PER_REPORT], outcomes[:ITEMS_PER_REPORT]
         if sessions or outcomes or last.minutes or self._reported < self._counted:
             self._reported = self._counted
@@ -131,7 +131,7 @@ class PartitionStats:
             summary.offset, seq, call = offset, result.seq, result.call
             if seq is not None:
                 stats.add_event(event, offset, at)
-            cell, slot = self._totals_for(stats, event, result, offset, at)
+            cell, slot = self._place_in_minute(stats, event, result, offset, at)
             if call and seq is not None:
                 _count_call(summary, call, cell, slot)
                 if stats.patterns is None:
@@ -145,10 +145,13 @@ class PartitionStats:
                 _count_decision(stats, decision, at, cell, slot)
         _count_patterns(calls)
 
-    def _totals_for(
+    def _place_in_minute(
         self, stats: SessionStats, event: Event, result: EventResult, offset: int, at: float
     ) -> tuple[Cell, Slot]:
-        """The totals to add the event to. They are throwaway ones if it was counted already."""
+        """Count the session as live in the event's minute, and return the totals to add to.
+
+        They are throwaway ones if the event was counted before a crash.
+        """
         agent = event.agent or stats.summary.agent or UNNAMED
         tool = result.call.event.tool if result.call else NO_TOOL
         second = int(at)
@@ -188,7 +191,7 @@ class PartitionStats:
     def _note_outcome(self, call: CallFacts, at: float) -> None:
         """Outages are found from each failure, and from the first success after one."""
         key = call.event.session_id, call.event.tool
-        if call.failed:
+        if call.failure:
             self._failing.add(key)
             self._outcomes[key] = ToolOutcome(*key, sample(call.output or b"", ERROR_BYTES), at)
         elif key in self._failing or key in self._were_failing:
@@ -218,7 +221,7 @@ def _count_call(summary: SessionSummary, call: CallFacts, cell: Cell, slot: Slot
     summary.calls_since_stop += 1
     cell.calls += 1
     slot.calls += 1
-    if call.failed:
+    if call.failure:
         summary.errors += 1
         cell.errors += 1
         slot.errors += 1

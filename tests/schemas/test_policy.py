@@ -1,3 +1,4 @@
+import pickle
 import re
 import tomllib
 
@@ -125,3 +126,8 @@ def test_the_command_checks_a_file_and_shows_what_applies(cli, tmp_path):
     path.write_text("[defaults]\nshadwo = true")
     refused = cli("policy", "check", path)
     assert (refused.returncode, "did you mean `shadow`" in refused.stderr) == (1, True)
+
+
+def test_resolved_settings_can_be_pickled(load):
+    rules = load("[defaults.bounds]\nmax_tokens = 5").rules(None, None)
+    assert pickle.loads(pickle.dumps(rules)) == rules

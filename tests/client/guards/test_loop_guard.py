@@ -1,3 +1,4 @@
+import pickle
 import random
 
 import pytest
@@ -159,3 +160,8 @@ def test_it_acts_on_the_same_calls_as_the_library_it_replaces(calls, window_size
     original = pytest.importorskip("loop_guard").LoopGuard(window_size=window_size)
     expected = [action.name for action in actions(calls, original)]
     assert [action.name for action in actions(calls, LoopGuard(window_size))] == expected
+
+
+def test_a_copy_keeps_its_settings():
+    guard = pickle.loads(pickle.dumps(LoopGuard(window_size=100)))
+    assert [guard.check("ls").action for _ in range(80)][-1] is Action.ESCALATE

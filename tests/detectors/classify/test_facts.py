@@ -7,7 +7,9 @@ from loopwarden.detectors import Warden
 from loopwarden.detectors.classify.facts import classify
 from loopwarden.history.timeline import Timeline
 from loopwarden.schemas import Policy, ToolCall
+from loopwarden.streams.fleet.errors import signature
 from loopwarden.streams.fleet.timeline import Logged
+from tests.detectors.scenarios.parts import NAMES
 from tests.support import patterns
 from tests.support.fleet import Bench
 from tests.support.runs import call, judged, session, stopped_at
@@ -23,6 +25,15 @@ FAILURES = [
     "Connection refused",
     "curl: (7) Failed to connect to api port 443: Connection refused",
     "connect ECONNREFUSED 10.0.0.7:5432",
+    "Request failed with status code 503",
+    "529 Overloaded",
+    "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8><title>503</title>" + "<p>" * 90,
+    "HTTPConnectionPool(host='api'): "
+    + "Max retries exceeded. " * 12
+    + "(Caused by: Connection refused)",
+    '{"body": "", "status_code": 503}',
+    '{"content": "no", "isError": true}',
+    '{\n  "data": null,\n  "error": "db down"\n}',
     "Exit code 1",
     "Exit code 127\nsomething else",
     "An error occurred (Throttling)",
@@ -44,6 +55,19 @@ OTHERS = [
     "Failures: 0 Errors: 0",
     "Failed tests: 0",
     "Errors: none",
+    "Failed:     0, Passed:    12",
+    "Failures    : 0",
+    "Failed test cases: 0",
+    "Invalid rows: 0, valid rows: 120",
+    "Status: 500 rows imported",
+    "done: true, error: false",
+    "uploaded ok, error: <nil>",
+    "ok: 1 error: 0 skipped: 0",
+    "Last error: -",
+    "Request completed with code 200",
+    '{"return_code": 200}',
+    '{"errors": {"count": 0}}',
+    '{"jobs": [{"ok": false}]}',
     "Unknown: 0, Known: 4",
     "Fatalities fell in 2020",
     "Exceptional results",
@@ -133,7 +157,9 @@ def test_a_slow_health_check_is_a_poll_and_a_fast_one_is_a_loop(scrubber):
 
 
 def ticket_loop(tool, reply, args=None):
-    steps = [call(tool, args or {"title": "Down"}, reply.format(n)) for n in range(101, 131)]
+    steps = [
+        call(tool, args or {"title": "Printer is down"}, reply.format(n)) for n in range(101, 131)
+    ]
     return stopped_at(judged(steps))
 
 
@@ -143,7 +169,7 @@ def ticket_loop(tool, reply, args=None):
         *((tool, "Ticket #{} created") for tool in ("create_ticket", "open_ticket", "helpdesk")),
         ("mcp__jira__newIssue", "OPS-{}"),
         ("file_bug", '{{"id": {}}}'),
-        ("bash", "Opened issue #{}"),
+        ("jira", '{{"id": {}, "status": "created"}}'),
     ],
 )
 def test_one_ticket_filed_again_and_again_is_stopped_whatever_the_tool_is_called(tool, reply):
@@ -152,10 +178,62 @@ def test_one_ticket_filed_again_and_again_is_stopped_whatever_the_tool_is_called
 
 @pytest.mark.parametrize(
     ("tool", "args"),
-    [("open_next_ticket", None), ("get_event", None), ("poll", None), ("bash", "queue pop")],
+    [
+        ("open_next_ticket", None),
+        ("get_event", None),
+        ("poll", None),
+        ("bash", "queue pop"),
+        ("process", {"queue": "orders"}),
+        ("bash", "./migrate.sh --step"),
+    ],
 )
 def test_taking_up_one_ticket_after_another_is_progress(tool, args):
     assert ticket_loop(tool, "Ticket #{} created by Ann", args) is None
+
+
+def test_a_command_that_files_the_same_text_again_and_again_is_stopped():
+    assert ticket_loop("bash", "Opened issue #{}", {"command": 'tix "Printer is down"'}) == 5
+
+
+def test_tickets_that_differ_only_in_their_description_are_progress():
+    steps = [
+        call("tracker", {"project": "Web shop", "description": name}, f"Task #{n} created")
+        for n, name in enumerate(NAMES)
+    ]
+    assert judged(steps) == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "ERROR in the nightly job\n{padding}\n{name} is the cause\n{padding}",
+        "{padding}\n{name} is the cause\n{padding}\nsh: notify-send: command not found",
+        'Labelled #{n} "Connection refused on deploy" as infra',
+    ],
+)
+def test_new_content_beside_a_failure_is_progress(reply):
+    replies = (reply.format(n=n, name=name, padding="-" * 300) for n, name in enumerate(NAMES))
+    assert judged([call("fetch", f"item {n}", text) for n, text in enumerate(replies)]) == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "stopped"),
+    [
+        ("build pending\nExit code: 8", False),
+        ("status: pending, last error: timeout", False),
+        ("x " * 150 + "status: in_progress " + "x " * 300, False),
+        ("Error: 503 Service Unavailable", True),
+    ],
+)
+def test_only_an_error_message_keeps_a_slow_poll_from_being_excused(reply, stopped):
+    assert (stopped_at(judged([call(output=reply)] * 20, gap=60)) is not None) == stopped
+
+
+def test_private_replies_show_a_services_failure_with_or_without_a_status():
+    for status in (None, "error"):
+        events = (facts(f"GET /{n}: 503 Service Unavailable", status=status).event for n in "ab")
+        sealed = [Scrubber(private=True).event(event).output.encode() for event in events]
+        assert signature(sealed[0]) == signature(sealed[1])
 
 
 @pytest.mark.parametrize(
@@ -175,4 +253,5 @@ def test_the_kind_of_tool(name, kind):
 
 def test_emptiness_and_waiting():
     assert [facts("No results", tool).empty for tool in ("search", "update")] == [True, False]
-    assert [facts(text).waiting for text in ("state: building", "state: failing")] == [True, False]
+    replies = ("state: building", "state: failing", "log line\n" * 90 + "still running")
+    assert [facts(reply).waiting for reply in replies] == ["at_start", None, "at_end"]

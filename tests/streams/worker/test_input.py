@@ -81,7 +81,7 @@ def test_the_largest_event_is_judged(spawn, connection):
 FAULTY_DETECTOR = """
 import importlib
 
-core = importlib.import_module("loopwarden.detectors.effects")
+core = importlib.import_module("loopwarden.detectors.handlers")
 assess = core.assess
 
 def faulty(memory, call, *rest):

@@ -1,4 +1,4 @@
-"""The effect of each type of event on its session. `transitions.py` has the table of them."""
+"""One handler for each type of event. `transitions.py` has the table of them."""
 
 from ..schemas.bounds import Bounds
 from ..schemas.events import (
