@@ -35,14 +35,14 @@ def judge_call(context: Context, event: ToolCall) -> None:
     session.meter.calls += 1
     session.turn_calls += 1
     facts = result.call = classify(event, rules.ignore_args)
-    suspect = False
     if not settings.exempt:
-        call, result.progress = assess(session.memory, facts, session.last_seq, settings)
-        suspect = call.suspect
+        result.progress = assess(session.memory, facts, session.last_seq, settings)
     for rule in rules.stateful:
         rule.observe(session, facts)
     proposals = _check_limits(context)
-    if not (suspect or proposals) and session.is_clear:
+    state, progress = session.enforced, result.progress
+    may_loop = progress and (progress.gain == "nothing" or event.state is not None)
+    if not (may_loop or proposals or state.hits or session.shadow) and state.level == "continue":
         return  # most calls end here
     ladder.count_call_after_stop(context, settings.ladder)
     if not settings.exempt:

@@ -44,8 +44,7 @@ class CallFacts(Struct, gc=False):
     @property
     def empty(self) -> bool:
         """Whether it looked for something, and says that there was nothing."""
-        output = self.output or b""
-        return 0 < len(output) <= MESSAGE and self.tool.kind != "acts" and replies.is_empty(output)
+        return self.tool.kind != "acts" and replies.is_empty(self.message)
 
     @property
     def waiting(self) -> Literal["at_start", "at_end"] | None:

@@ -29,7 +29,7 @@ _ERROR = reply_pattern("error")
 _SERVICE_ERROR = reply_pattern("service_error", "service_status")
 _SERVICE_DOWN = reply_pattern("service_error", "service_hints")
 _STATUS_CODE = reply_pattern("status_code")
-_ENDING = reply_pattern("ends_as_failure", "exit_code", "service_error")
+_ENDING = re.compile(rb"[:\]] (%s)" % reply_pattern("ends_as_failure", "service_error").pattern)
 _EXIT_CODE = reply_pattern("exit_code")
 _FIELDS = {
     name: re.compile(value.encode())
@@ -55,8 +55,7 @@ def failure_in(reply: bytes, args: bytes, reads: bool) -> Failure | None:
     if failure is None and is_json and _fields_report_failure(reply):
         return "mentioned"
     if failure is None:
-        words = _in_last_line(reply, _EXIT_CODE if reads or is_json else _ENDING)
-        failure = "mentioned" if words else None
+        failure, words = _in_last_line(reply, is_content=reads or is_json)
     return None if words and words in args[:MESSAGE].lower() else failure
 
 
@@ -83,12 +82,12 @@ def _in_message(reply: bytes) -> tuple[Failure | None, bytes]:
     return "mentioned" if opening else None, b""
 
 
-def _in_last_line(reply: bytes, pattern: re.Pattern[bytes]) -> bytes:
+def _in_last_line(reply: bytes, is_content: bool) -> tuple[Failure | None, bytes]:
     line = reply[-MESSAGE:].rstrip().rpartition(b"\n")[2].lower()
-    if line.find(b":") < 0 and line.find(b"code") < 0:
-        return b""
-    match = pattern.search(line)
-    return match[0] if match else b""
+    if _EXIT_CODE.search(line):
+        return "mentioned", b""
+    match = None if is_content else _ENDING.search(line)
+    return ("mentioned", match[1]) if match else (None, b"")
 
 
 def _fields_report_failure(reply: bytes) -> bool:

@@ -21,10 +21,8 @@ from .rules import PROGRESS_DISABLED, ProgressRule, first_excuse, first_rule
 from .weight import weight_of
 
 
-def assess(
-    memory: Memory, facts: CallFacts, seq: int, settings: Rules
-) -> tuple[Call, ProgressRule]:
-    """Add a call to the window with what it gained, and return it with the rule that says so."""
+def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> ProgressRule:
+    """Add a call to the window with what it gained, and return the rule that says so."""
     event, args, output = facts.event, facts.args, facts.output
     agent, caller, tool = _names(event.agent, event.tool)
     key = None if args is None else fingerprint(args, caller)
@@ -50,7 +48,7 @@ def assess(
         call.reply = sample(output, settings.sample_size)
     memory.window.append(call)
     del memory.window[: -settings.window_size]
-    return call, rule
+    return rule
 
 
 def _excuse_or_weigh(comparison: Comparison, rule: ProgressRule) -> ProgressRule:

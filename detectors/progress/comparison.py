@@ -96,7 +96,7 @@ class Comparison(Struct, gc=False):
     def _compare_new_call(self, output: bytes) -> tuple[Basis, Novelty]:
         memory, agent, facts = self.memory, self.agent, self.facts
         size, kind = len(output), facts.tool.kind
-        if facts.failure in _ERROR_MESSAGES or facts.empty:
+        if facts.failure in _ERROR_MESSAGES or (size <= MESSAGE and facts.empty):
             asked = b"%s %s" % (self.call.tool.encode(), facts.args or b"")
             return "failures", novelty.of_failure(memory, agent, asked, output)
         asks = size > MESSAGE and kind in ("reads", "unknown") and _QUESTION.search(self.call.args)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import get_args
 
 from msgspec import Struct
@@ -63,7 +64,7 @@ def _is_pardoned(c: Comparison) -> bool:
 
 # The first that applies says what the call gained.
 RULES = (
-    ProgressRule("idle_handoff", "nothing", when=lambda c: c.call.handoff),
+    ProgressRule("idle_handoff", "nothing", when=attrgetter("call.handoff")),
     ProgressRule("new_output", "progress", novelty="new"),
     ProgressRule("new_failure", "excused", novelty="slight", basis="failures"),
     ProgressRule("hardly_new", "excused", novelty="slight"),

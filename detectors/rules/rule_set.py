@@ -41,7 +41,9 @@ class RuleSet:
     def _to_run(self, call: Call, shadow: bool) -> list[LoopRule]:
         if call.gain == "nothing":
             return self._loops[shadow]
-        return [rule for rule in self._loops[shadow] if rule.reads_state] if call.suspect else []
+        if call.state is None or call.spared:
+            return []
+        return [rule for rule in self._loops[shadow] if rule.reads_state]
 
 
 _rule_set = lru_cache(maxsize=1024)(RuleSet)  # most agents and tools have the same settings

@@ -72,11 +72,6 @@ class Session(Struct, array_like=True, gc=False):
     def window(self) -> list[Call]:
         return self.memory.window
 
-    @property
-    def is_clear(self) -> bool:
-        """Whether it has no hit, warning or stop, and has never been on the shadow ladder."""
-        return self.enforced.level == "continue" and not self.enforced.hits and self.shadow is None
-
     def standing(self, shadow: bool) -> LadderState:
         """The state of one ladder. That of the shadow ladder is created on first use."""
         if not shadow:

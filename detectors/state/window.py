@@ -36,11 +36,6 @@ class Call(Struct, array_like=True, gc=False):
     handoff: bool = False  # it only passed the turn back to the agent that called before
 
     @property
-    def suspect(self) -> bool:
-        """Whether a loop rule could fire on it."""
-        return self.gain == "nothing" or (self.state is not None and not self.spared)
-
-    @property
     def label(self) -> str:
         """The call in a few words, for a person or a model to read."""
         return f"{printable(self.tool)}({printable(self.args.decode(errors='ignore'), 100)})"
