@@ -34,7 +34,8 @@ def test_metrics_logs_and_totals(spawn, connection, tmp_path):
     assert [line["message"] for line in worker.logged("")] == ["Starting", "Ready"]
     assert worker.process.out() == "" and [*home.iterdir()] == []
     reports = [unpack(r.value, StatsReport) for r in records(connection, connection.topics.totals)]
-    assert {row.session_id: row.calls for r in reports for row in r.rows} == {"a": 5, "b": 2}
+    calls = {each.session_id: each.calls for report in reports for each in report.sessions}
+    assert calls == {"a": 5, "b": 2}
 
 
 def test_state_outlives_a_kill_and_shadow_decisions_keep_apart(spawn, connection, tmp_path):
