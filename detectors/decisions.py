@@ -36,6 +36,7 @@ def decide(context: Context, action: Action, finding: Finding, shadow: bool = Fa
     session, event, seq = context.session, context.event, context.session.last_seq
     state = session.standing(shadow)
     state.level, state.strategy = action, finding.strategy
+    session.runs.decided = True
     cause = (event.session_id, session.run, seq, identity(event), action, shadow)
     decision = Decision(
         v=1,
@@ -59,5 +60,6 @@ def decide(context: Context, action: Action, finding: Finding, shadow: bool = Fa
         parent_session_id=session.parent,
         labels=event.labels or session.labels,
         shadow=shadow,
+        run_id=session.runs.current,
     )
     context.result.decisions = [*context.result.decisions, decision]

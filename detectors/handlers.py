@@ -15,7 +15,7 @@ from ..schemas.events import (
     UserTurn,
 )
 from ..schemas.text import printable
-from . import contracts, ladder
+from . import contracts, ladder, lifecycle
 from .classify.facts import classify
 from .decisions import Context, decide
 from .progress import assess
@@ -23,7 +23,6 @@ from .rules import LIFTED_BY_USER_TURN
 from .rules.bounds import Budget
 from .rules.findings import CONTRACT_MET, Finding, Proposal
 from .rules.rule_set import rules_for
-from .state import duplicates
 
 
 def judge_call(context: Context, event: ToolCall) -> None:
@@ -83,11 +82,10 @@ def stop(context: Context, event: Stop) -> None:
         "operator": ("operator", "Stopped by an operator"),
         "parent": ("parent_stopped", "Its parent session was stopped"),
     }[event.by]
-    reason, state = _with_note(reason, event.reason), context.session.enforced
-    if not state.halted:
-        decide(context, "stop", Finding(strategy, 1.0, reason, f"{reason}. Make no more calls."))
-    elif not state.succeeded:
-        state.strategy = strategy  # so that a user's turn no longer lifts the stop
+    state = context.session.enforced
+    outlasts = event.by == "operator" and state.killed and not state.until_pardoned
+    if outlasts or not state.halted:
+        lifecycle.order_stop(context, strategy, _with_note(reason, event.reason))
 
 
 def lift_and_extend_bounds(context: Context, event: Resume) -> None:
@@ -95,20 +93,16 @@ def lift_and_extend_bounds(context: Context, event: Resume) -> None:
 
 
 def lift_and_allow_repeats(context: Context, event: Pardon) -> None:
-    context.session.memory.pardon()
-    _lift(context, _with_note("Pardoned", event.reason), Bounds())
+    session, reason = context.session, _with_note("Pardoned", event.reason)
+    session.memory.pardon()
+    if session.position == 1 and not session.ended:
+        # The session is unknown here, but a subscriber may still hold a stop from long ago.
+        decide(context, "continue", Finding("operator", 1.0, reason, "Carry on."))
+    _lift(context, reason, Bounds())
 
 
 def end_run(context: Context, event: SessionEnd) -> None:
-    """A run that was killed keeps its level and its usage, since `resume` may continue it."""
-    session = context.session
-    session.run += 1
-    session.marks = duplicates.beyond_the_run(session.marks)
-    if session.enforced.halted and not session.enforced.succeeded:
-        session.memory.forget_outputs()
-    else:
-        session.start_afresh()
-    session.ended = True
+    lifecycle.end_run(context.session)
 
 
 def check_deadlines(context: Context, event: Tick) -> None:
@@ -131,10 +125,11 @@ def do_nothing(context: Context, event: Event) -> None:
 
 
 def _lift(context: Context, reason: str, allowance: Bounds) -> None:
-    """Clear any warning or stop, unless the session has met its contract."""
+    """Clear any warning or stop, unless the run under way has met its contract."""
     session = context.session
-    if session.enforced.succeeded:
+    if session.enforced.succeeded and not session.ended:
         return
+    session.runs.carry_on = session.ended
     Budget.of(context.session_rules.settings).extend(session, allowance)
     if session.enforced.halted:
         session.meter.restart_clocks(context.at)

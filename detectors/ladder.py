@@ -46,6 +46,7 @@ def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
             state.hits = min(state.hits, _most_hits_under_holds(context, settings.ladder))
             action = level_for(state.hits, settings.ladder)
             if RANK[action] > RANK[state.level]:
+                session.memory.cite_loop()
                 proposals.append(Proposal(action, rules.strongest(session, shadow), shadow))
     return proposals
 

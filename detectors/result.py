@@ -20,8 +20,10 @@ class EventResult(Struct, gc=False):
     cost_usd: float = 0.0  # what the event added: a checkpoint leaves out what its calls did
     tokens: int = 0
     decisions: Sequence[Decision] = ()
+    run_id: str | None = None  # of the run that accepted it
+    follows_a_run: bool = False  # it began a run, after one that is over
 
     @property
     def accepted(self) -> bool:
-        """False for a duplicate, and for a tick, family totals or a hold, which no agent sent."""
+        """False for a duplicate, for one that came too late, and for Loopwarden's own events."""
         return self.seq is not None

@@ -1,11 +1,15 @@
 """When something is due for a session although it sends nothing. All times are the log's."""
 
+import math
+
 from ..schemas.decisions import RANK
 from ..schemas.policy import Policy
+from .lifecycle import remnant_of
 from .rules.rule_set import rules_for
 from .state.session import LadderState, Session
 
 _RETRY_SECONDS = 5.0
+_REMNANT_SECONDS = 35 * 24 * 3600.0  # longer than a monthly job rests
 
 
 def next_deadline(policy: Policy, session: Session) -> float | None:
@@ -23,13 +27,27 @@ def next_deadline(policy: Policy, session: Session) -> float | None:
 
 
 def expires_at(policy: Policy, session: Session) -> float:
-    """When the session may be forgotten: after it has been idle, and nothing more is due."""
+    """When the session may be replaced by what `fresh_if_expired` gives.
+
+    That is after it has been idle and nothing more is due, but never under an operator's stop.
+    """
+    if session.enforced.until_pardoned:
+        return math.inf
+    if session.runs.expired:
+        return (session.last_at or 0.0) + policy.idle_seconds + _REMNANT_SECONDS
     return max(session.last_at or 0.0, next_deadline(policy, session) or 0.0) + policy.idle_seconds
 
 
 def fresh_if_expired(policy: Policy, session: Session | None, at: float) -> Session:
-    """The state to judge an event by: the same whether or not an expired one was evicted yet."""
+    """The state to judge an event by: the same whether or not an expired one was replaced yet.
+
+    A session that has had a decision leaves a remnant of a few hundred bytes, so that its stop can
+    be lifted and its next run gets other decision ids. Any other gives an empty `Session()`.
+    """
     if session is None:
         return Session()
-    idle = at - (session.last_at or 0.0) > policy.idle_seconds
-    return Session() if idle and at > expires_at(policy, session) else session
+    if at - (session.last_at or 0.0) <= policy.idle_seconds or at <= expires_at(policy, session):
+        return session
+    if session.runs.expired or not (session.runs.decided or session.level != "continue"):
+        return Session()
+    return fresh_if_expired(policy, remnant_of(session), at)

@@ -19,7 +19,7 @@ from ..schemas.events import (
     UserTurn,
 )
 from ..schemas.policy import Policy
-from . import contracts, handlers
+from . import contracts, handlers, lifecycle
 from .decisions import Context
 from .result import EventResult
 from .state.holds import Holds
@@ -28,11 +28,13 @@ from .state.session import Session
 
 class Transition(Struct, frozen=True):
     handler: Callable[[Context, Any], None]
-    # Whether it begins a new run if the session has ended. Otherwise it joins the run that ended.
+    # Whether it begins a new run if the last one is over. Otherwise it is about that last one.
     starts_run: bool = False
     # Loopwarden sends it: it gets no `seq`, keeps no session from expiring, and is ignored unless
     # a run is under way.
     internal: bool = False
+    # Whether it was meant for a run that is over, and is to be ignored.
+    is_late: Callable[[Session, Any], bool] | None = None
     # Raises InvalidEvent before the session is changed.
     validate: Callable[[Any], None] | None = None
 
@@ -42,10 +44,10 @@ TRANSITIONS: dict[type[Event], Transition] = {
     UserTurn: Transition(handlers.forget_loop_evidence, starts_run=True),
     SessionStart: Transition(handlers.declare_limits, starts_run=True, validate=contracts.validate),
     Checkpoint: Transition(handlers.judge_iteration, starts_run=True),
-    Stop: Transition(handlers.stop, starts_run=True),
+    Stop: Transition(handlers.stop, is_late=lifecycle.stop_is_late),
     Resume: Transition(handlers.lift_and_extend_bounds),
     Pardon: Transition(handlers.lift_and_allow_repeats),
-    SessionEnd: Transition(handlers.end_run),
+    SessionEnd: Transition(handlers.end_run, is_late=lifecycle.names_an_earlier_run),
     Tick: Transition(handlers.check_deadlines, internal=True),
     Family: Transition(handlers.add_descendants_usage, internal=True),
     Event: Transition(handlers.do_nothing, starts_run=True),  # a caller's own subclass
@@ -57,17 +59,18 @@ def apply(
 ) -> EventResult:
     """Apply an event to its session; the caller handles holds. `ts` stands in for `at`."""
     transition = TRANSITIONS.get(type(event)) or transition_of(event)
-    at, result = event.ts if at is None else at, EventResult(session)
+    result = EventResult(session)
+    context = Context(policy, session, event, event.ts if at is None else at, holds, result)
     if transition.validate:
         transition.validate(event)
     if transition.internal:
-        if not session.position or session.ended:
+        if not session.position or session.ended or session.runs.is_earlier(event.run_id):
             return result
-    elif session.accept(event, at, transition.starts_run):
-        result.seq = session.last_seq
-    else:
+    elif not session.receive(event) or (transition.is_late and transition.is_late(session, event)):
         return result
-    transition.handler(Context(policy, session, event, at, holds, result), event)
+    else:
+        lifecycle.join_run(context, at, transition.starts_run)
+    transition.handler(context, event)
     return result
 
 

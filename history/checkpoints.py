@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..client.connection import Connection
 from ..client.kafka import Record, read_range
-from ..detectors.state import duplicates
+from ..detectors import Session, lifecycle
 from ..schemas.errors import InvalidEvent, LoopwardenError
 from ..schemas.events import Checkpoint, Event, SessionEnd
 from ..schemas.wire import decode_event
@@ -33,12 +33,10 @@ def _decoded(records: Iterable[Record]) -> Iterator[Event]:
 
 
 def _distinct(events: Iterable[Event]) -> Iterator[Checkpoint]:
-    marks = b""
+    session = Session()
     for event in events:
-        if not isinstance(event, Checkpoint):
-            marks = duplicates.beyond_the_run(marks)
-        elif (mark := duplicates.mark_of(event)) is None:
-            yield event
-        elif mark not in marks:
-            marks = duplicates.remember(marks, mark)
-            yield event
+        if session.receive(event):
+            if isinstance(event, Checkpoint):
+                yield event
+            else:
+                lifecycle.end_run(session)

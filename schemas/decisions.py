@@ -9,6 +9,9 @@ from .events import Labels
 Action = Literal["continue", "warn", "stop", "escalate"]
 RANK: dict[Action, int] = {"continue": 0, "warn": 1, "stop": 2, "escalate": 3}
 
+# A decision's Kafka header: the log's time for the event that caused it, in milliseconds as text.
+CAUSED_AT_HEADER = "caused_at"
+
 
 class Evidence(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The calls behind a decision."""
@@ -38,6 +41,7 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     parent_session_id: str | None = None
     labels: Labels | None = None
     shadow: bool = False
+    run_id: str | None = None  # which run of the session; release 0.1.0 sent none
 
     @property
     def halts(self) -> bool:
@@ -48,3 +52,8 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_kill(self) -> bool:
         """Whether it halts the session for a reason other than success."""
         return self.halts and self.strategy != "contract_met"
+
+    @property
+    def until_pardoned(self) -> bool:
+        """Whether it halts the session's later runs too, as an operator's stop does."""
+        return self.halts and self.strategy == "operator" and self.run_id is not None

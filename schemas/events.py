@@ -13,6 +13,7 @@ WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=512)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
+RunId = Annotated[str, Meta(min_length=1, max_length=128)]
 Note = Annotated[str, Meta(max_length=1000)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Money = Annotated[float, Meta(ge=0, le=1e12)]
@@ -33,6 +34,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False
     agent: Name | None = None
     parent_session_id: SessionId | None = None
     labels: Labels | None = None
+    run_id: RunId | None = None
 
 
 class ToolCall(Event, kw_only=True, tag="tool_call"):

@@ -56,8 +56,10 @@ def event_from(value: object) -> Event:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
-        hint = _HINTS.get(str(error).rpartition(" - at ")[2], "")
-        raise InvalidEvent(f"{error!s:.300}{hint}") from None
+        place = str(error).rpartition(" - at ")[2]
+        if place == "`$.run_id`":  # format 1 lets a sender use this name for anything
+            return event_from(fields | {"run_id": None})
+        raise InvalidEvent(f"{error!s:.300}{_HINTS.get(place, '')}") from None
 
 
 def decode_decision(raw: bytes) -> Decision:

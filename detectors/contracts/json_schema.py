@@ -30,6 +30,9 @@ _validators: Any = import_module("jsonschema.validators")
 
 Errors = Iterator[ValidationError]
 
+# These come from the machine or from a worker's time limit, and say nothing about a value.
+_NO_VERDICT = (TimeoutError, MemoryError)
+
 
 class _TooMuchWork(Exception):
     pass
@@ -69,6 +72,8 @@ def compiled(text: bytes) -> Any:
         return validator
     except SchemaError as error:
         problem = f"{error.message} at {error.json_path}"
+    except _NO_VERDICT:
+        raise
     except Exception as error:  # what the libraries raise on a malformed schema is not specified
         problem = str(error)
     raise InvalidEvent(f"the contract's schema cannot be used: {problem:.300}")
@@ -80,6 +85,8 @@ def first_error(schema: bytes, value: object) -> str | None:
     _work.set(_Work())
     try:
         error = next(validator.iter_errors(value), None)
+    except _NO_VERDICT:
+        raise
     except Exception as failure:
         return str(failure) or type(failure).__name__
     if error is None:

@@ -58,10 +58,6 @@ def _repeats_a_click(c: Comparison) -> bool:
     return c.differs_only_in(ELEMENT_REF) and c.memory.window[-1].gain == "nothing"
 
 
-def _is_pardoned(c: Comparison) -> bool:
-    return c.call.key in c.memory.pardoned or c.call.result in c.memory.pardoned
-
-
 # The first that applies says what the call gained.
 RULES = (
     ProgressRule("idle_handoff", "nothing", when=attrgetter("call.handoff")),
@@ -87,7 +83,7 @@ RULES = (
 
 # The first that applies overrules the above, for a call on which a loop rule could fire.
 EXCUSES = (
-    ProgressRule("pardoned", "excused", when=_is_pardoned),
+    ProgressRule("pardoned", "excused", when=lambda c: c.memory.is_pardoned(c.call)),
     ProgressRule("backing_off", "excused", when=pace.is_backing_off),
     ProgressRule("parallel_batch", "excused", when=pace.is_in_a_parallel_batch),
     ProgressRule("sleep", "excused", when=pace.sleeps_between_calls),

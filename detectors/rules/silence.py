@@ -19,7 +19,7 @@ class Silence(LimitRule, frozen=True):
     """A session that has stopped sending events without ending."""
 
     name = "silence"
-    labels = {name: StrategyLabel("Gone silent")}
+    labels = {name: StrategyLabel("Gone silent", "for falling silent")}
     lifted_by_user_turn = True
     cleared_by_any_event = True
 

@@ -5,7 +5,7 @@ from xxhash import xxh3_64_digest
 
 from ...schemas.events import ORIGIN_PREFIX, Checkpoint, Event
 
-REMEMBERED = 64
+REMEMBERED = 128
 _MARK = 8  # bytes
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from ...schemas.events import Checkpoint, Family, ToolCall
 
+_JUMP_SECONDS = 300.0  # a longer step in `ts` may be a wrong clock, so it needs support
+_LONGEST_GAP_SECONDS = 24 * 3600.0  # and one longer than this is taken for a wrong clock
+
 
 class Usage(Struct, array_like=True, gc=False):
     """What a loop has used so far."""
@@ -32,6 +35,7 @@ class Meter(Struct, array_like=True, gc=False):
     # When `seconds` was zero, by the agent's clock and by the log's. The two are never compared.
     zero_ts: float | None = None
     zero_at: float | None = None
+    jumped: bool = False  # the last `ts` was far ahead of `seconds`
 
     @property
     def usage(self) -> Usage:
@@ -68,11 +72,27 @@ class Meter(Struct, array_like=True, gc=False):
         self.descendants = max(self.descendants, event.descendants)
         self.depth = max(self.depth, event.depth)
 
-    def advance(self, ts: float) -> None:
+    def advance(self, ts: float, logged_at: float | None) -> None:
+        """Count time by the agent's clock, unless that jumps ahead.
+
+        The log's time then says how much has passed. A file has none, so there a jump counts once
+        the next event agrees with it.
+        """
         if self.zero_ts is None:
             self.zero_ts = ts - self.seconds
-        elif ts - self.zero_ts > self.seconds:
+            return
+        step = ts - self.zero_ts - self.seconds
+        agrees, self.jumped = self.jumped, step > _JUMP_SECONDS
+        if not self.jumped:
+            if step > 0:
+                self.seconds = ts - self.zero_ts
+        elif logged_at is not None:
+            self.tick(logged_at)
+        elif agrees and step < _LONGEST_GAP_SECONDS:
             self.seconds = ts - self.zero_ts
+        elif agrees:
+            self.zero_ts = self.zero_at = ts - self.seconds
+            self.jumped = False
 
     def tick(self, at: float) -> None:
         if self.zero_at is not None:

@@ -11,6 +11,8 @@ from ...schemas.events import Event, Labels
 from . import duplicates
 from .memory import Memory
 from .meter import Meter, Usage
+from .resends import Resends
+from .runs import Runs
 from .stored import unpack
 from .window import Call
 
@@ -22,6 +24,7 @@ class LadderState(Struct, array_like=True, gc=False):
     strategy: str = ""  # the rule that set the level
     hits: int = 0
     calls_after_stop: int = 0
+    reason: str = ""  # of an operator's stop, to tell each later run
 
     @property
     def ignored(self) -> int:
@@ -35,12 +38,21 @@ class LadderState(Struct, array_like=True, gc=False):
     @property
     def succeeded(self) -> bool:
         """Whether it was stopped for meeting its contract. Nothing lifts or escalates that."""
-        return self.strategy == "contract_met"
+        return self.halted and self.strategy == "contract_met"
+
+    @property
+    def killed(self) -> bool:
+        return self.halted and not self.succeeded
+
+    @property
+    def until_pardoned(self) -> bool:
+        """Whether an operator has stopped it, which holds for later runs too."""
+        return self.halted and self.strategy == "operator"
 
 
 class Session(Struct, array_like=True, gc=False):
     version: Literal[1] = 1
-    run: int = 0  # how often the session has started again
+    run: int = 0  # how often it has ended or counted `seq` anew, which keeps decision ids apart
     position: int = 0  # events accepted in this run
     last_seq: int = -1
     last_at: float | None = None  # the log's time of the last accepted event
@@ -59,6 +71,8 @@ class Session(Struct, array_like=True, gc=False):
     enforced: LadderState = field(default_factory=LadderState)
     shadow: LadderState | None = None
     rule_states: dict[str, Any] = {}  # by the name of the rule: see `Rule.state_in`
+    runs: Runs = field(default_factory=Runs)
+    resends: Resends = field(default_factory=Resends)
 
     @property
     def level(self) -> Action:
@@ -85,18 +99,28 @@ class Session(Struct, array_like=True, gc=False):
         enforced = (self.enforced, False)
         return [enforced] if self.shadow is None else [enforced, (self.shadow, True)]
 
-    def accept(self, event: Event, at: float | None, starts_run: bool) -> bool:
-        """Give an event its place in the run. False, with nothing changed, for a duplicate."""
-        if (mark := duplicates.mark_of(event)) is not None:
-            if self.marks.rfind(mark) >= 0:
-                return False
-            self.marks = duplicates.remember(self.marks, mark)
-        if self.ended and starts_run:
-            self.start_afresh()
+    def receive(self, event: Event) -> bool:
+        """Remember that the event has come. False, with nothing changed, for a duplicate."""
+        if (mark := duplicates.mark_of(event)) is None:
+            return True
+        if self.marks.rfind(mark) >= 0:
+            return False
+        if (arrival := self.resends.add(event, mark)) == "duplicate":
+            return False
+        self.marks = duplicates.remember(self.marks, mark)
+        if arrival == "rewound":
+            self.forget_evidence()
+        elif arrival == "unproven":
+            self.memory.forget_outputs()
+        return True
+
+    def accept(self, event: Event, logged_at: float | None) -> None:
+        """Give an event its place in the run. In a file, `logged_at` is None."""
+        at = event.ts if logged_at is None else logged_at
         seq = self.position if event.seq is None else event.seq
         if seq <= self.last_seq and event.seq is not None:
-            self.run += 1  # the runtime counts from the start again; decision ids must still differ
-        self.last_seq, self.last_at, self.ended = seq, at, False
+            self._count_anew(seq)
+        self.last_seq, self.last_at, self.runs.expired = seq, at, False
         self.position += 1
         if not self.agent:
             self.agent = event.agent
@@ -108,19 +132,47 @@ class Session(Struct, array_like=True, gc=False):
         if meter.zero_at is None and at is not None:
             meter.zero_at = at - meter.seconds
         if event.ts is not None and not self.enforced.halted:
-            meter.advance(event.ts)
-        return True
+            meter.advance(event.ts, logged_at)
+
+    def _count_anew(self, seq: int) -> None:
+        self.run += 1
+        state = self.enforced
+        if state.level == "escalate" and seq <= 1 and seq < self.last_seq:
+            # A runtime that has restarted never heard the stop. Another escalation will tell it.
+            state.level, state.calls_after_stop = "stop", 0
 
     def forget_evidence(self) -> None:
         """Forget what the rules have seen of its calls. Its usage and its level stay."""
         self.memory.forget()
         self.turn_calls, self.rule_states = 0, {}
 
-    def start_afresh(self) -> None:
-        """Forget the last run, except what tells its events and decisions from the next one's."""
-        fresh = Session(run=self.run, last_at=self.last_at, marks=self.marks)
+    def without_its_run(self) -> "Session":
+        """What outlasts a run: what tells it from the next, and what is needed to lift its stop."""
+        return Session(
+            run=self.run,
+            last_at=self.last_at,
+            marks=self.marks,
+            ended=True,
+            agent=self.agent,
+            parent=self.parent,
+            labels=self.labels,
+            memory=Memory(cited=self.memory.cited),
+            enforced=self.enforced,
+            shadow=self.shadow,
+            runs=self.runs,
+            resends=self.resends,
+        )
+
+    def forget_run(self) -> None:
+        rest = self.without_its_run()
         for name in self.__struct_fields__:
-            setattr(self, name, getattr(fresh, name))
+            setattr(self, name, getattr(rest, name))
+
+    def start_afresh(self) -> None:
+        """Forget the last run and its level, but not what tells it from the next one."""
+        self.forget_run()
+        self.ended, self.enforced, self.shadow = False, LadderState(), None
+        self.agent = self.parent = self.labels = None
 
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(self)

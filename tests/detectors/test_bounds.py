@@ -95,7 +95,7 @@ def test_resume_goes_on_after_the_kill_was_confirmed():
 
 def test_any_other_event_after_a_confirmed_kill_begins_a_new_run():
     decisions = judged([start(max_iterations=2), *fresh(2), CONFIRMED, *fresh(9)])
-    assert actions(decisions) == [(2, "stop")]
+    assert actions(decisions) == [(2, "stop"), (4, "continue")]
 
 
 def test_a_contract_announces_checkpoints():

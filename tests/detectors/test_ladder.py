@@ -55,7 +55,7 @@ def test_an_operators_stop_is_lifted_only_by_an_operator():
 
 
 def test_a_session_that_ends_and_starts_again_gets_new_ids():
-    first, second = (feed(session([*repeat(5), END]) * 2)[index] for index in (1, 3))
+    first, second = (feed(session([*repeat(5), END]) * 2)[index] for index in (1, 4))
     assert (first.action, first.seq) == (second.action, second.seq) == ("stop", 4)
     assert first.id != second.id
 
@@ -69,13 +69,13 @@ def test_position_stands_in_for_a_missing_seq():
     assert actions(feed(events)) == [(2, "warn"), (4, "stop")]
 
 
-def test_an_id_counts_once_within_the_last_64_events():
+def test_an_id_counts_once_within_the_last_128_events():
     def calls_counted(between):
         warden, twice = Warden(), event_from({"session_id": "run", "id": "x"} | call())
         feed([twice, *session(fresh(between)), twice], warden)
         return warden.sessions["run"].usage.calls - between
 
-    assert (calls_counted(63), calls_counted(64)) == (1, 2)
+    assert (calls_counted(127), calls_counted(128)) == (1, 2)
 
 
 def test_sessions_do_not_share_evidence():

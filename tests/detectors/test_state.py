@@ -92,7 +92,8 @@ def test_any_log_gives_changes_of_level_that_a_restore_does_not_alter(runs):
         decisions = [*kept.judge(event)]
         assert decisions == [*restored.judge(event)]
         assert decisions == [decode_decision(encode(decision)) for decision in decisions]
-        assert [d.action for d in decisions if not d.shadow][:1] != [before]
+        changes = [d.action for d in decisions if not d.shadow and d.strategy != "operator"]
+        assert changes[:1] != [before]
         restored.sessions = {k: Session.load(v.dump()) for k, v in restored.sessions.items()}
         ids += (decision.id for decision in decisions)
     assert len(ids) == len(set(ids))

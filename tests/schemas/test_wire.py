@@ -84,7 +84,7 @@ def test_decisions_match_their_schema_and_spell_out_the_contract():
     schema("decision").validate(stop)
     assert [*stop] == [
         *("v", "id", "scope", "session_id", "agent", "seq", "action", "strategy", "confidence"),
-        *("reason", "advice", "evidence", "policy"),
+        *("reason", "advice", "evidence", "policy", "run_id"),
     ]
 
 

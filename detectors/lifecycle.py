@@ -1,0 +1,87 @@
+"""How a run begins and ends, and what outlasts it. `docs/runs.md` has the rules in a table."""
+
+from copy import copy
+
+from ..schemas.events import Event, Stop
+from .decisions import Context, decide
+from .rules.findings import Finding
+from .state import duplicates
+from .state.resends import Resends
+from .state.session import LadderState, Session
+
+_OPERATOR_STOP = "Stopped by an operator"
+
+
+def join_run(context: Context, logged_at: float | None, starts_run: bool) -> None:
+    """Accept the event into the session's latest run, or into a new one if that is over."""
+    session, event, result = context.session, context.event, context.result
+    runs, left_over = session.runs, ()
+    if session.ended and starts_run:
+        left_over = _begin_next_run(context)
+    elif runs.current is None:
+        runs.begin(event.run_id)
+    if event.run_id is not None and starts_run:
+        runs.last_sent = event.run_id
+    session.accept(event, logged_at)
+    result.seq, result.run_id = session.last_seq, runs.current
+    for state, shadow in left_over:
+        if state.until_pardoned:
+            order_stop(context, state.strategy, state.reason or _OPERATOR_STOP)
+        elif state.level != "continue":
+            news = Finding(state.strategy, 1.0, "A new run has begun", "Carry on.")
+            decide(context, "continue", news, shadow)
+
+
+def _begin_next_run(context: Context) -> list[tuple[LadderState, bool]]:
+    """Returns the ladders of the run before, whose levels subscribers still hold."""
+    session, event = context.session, context.event
+    ladders = session.ladders()
+    if session.runs.carry_on:
+        session.ended, session.agent = False, event.agent or session.agent
+        session.meter.restart_clocks(context.at)
+    else:
+        session.start_afresh()
+    session.runs.begin(event.run_id)
+    context.result.follows_a_run = True
+    return ladders
+
+
+def order_stop(context: Context, strategy: str, reason: str) -> None:
+    """Stop the session for a cause outside it: an operator, or its parent's stop."""
+    decide(context, "stop", Finding(strategy, 1.0, reason, f"{reason}. Make no more calls."))
+    state = context.session.enforced
+    state.reason, state.calls_after_stop = reason, 0
+
+
+def end_run(session: Session) -> None:
+    """Its level stands. A run that was killed keeps its usage too, since it may be resumed."""
+    session.run += 1
+    session.marks = duplicates.beyond_the_run(session.marks)
+    session.resends.first_mark = b""
+    if session.enforced.killed:
+        session.memory.forget_outputs()
+    elif not session.ended:
+        session.forget_run()
+    session.ended = True
+
+
+def remnant_of(session: Session) -> Session:
+    """What is kept of a session that has expired. The session itself is not changed."""
+    rest = session.without_its_run()
+    rest.run += not session.ended
+    rest.marks, rest.resends = b"", Resends()
+    rest.enforced, rest.shadow, rest.runs = copy(rest.enforced), copy(rest.shadow), copy(rest.runs)
+    rest.runs.expired, rest.runs.decided, rest.runs.carry_on = True, True, False
+    return rest
+
+
+def names_an_earlier_run(session: Session, event: Event) -> bool:
+    return session.runs.is_earlier(event.run_id)
+
+
+def stop_is_late(session: Session, event: Stop) -> bool:
+    """Whether its run is over. An operator can still stop one that did not end by itself."""
+    runs = session.runs
+    interrupted = session.enforced.killed or runs.carry_on or runs.expired
+    over = session.ended and not (interrupted and event.by == "operator")
+    return over or names_an_earlier_run(session, event)

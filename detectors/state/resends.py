@@ -1,0 +1,98 @@
+"""Recognises a resend that reaches back beyond the events that `duplicates.py` remembers.
+
+With `seq` and `ts`, an old event is known by the ranges that it lies in, and is dropped. Any other
+has to be counted, but it must not meet its own first copy in the session's memory, where the two
+would look like a loop.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ...schemas.events import Event
+from .duplicates import REMEMBERED
+
+_FAR_BACK = REMEMBERED // 2  # a `seq` that is less far behind is only out of order
+_MAX_SERIES = 16
+
+Arrival = Literal[
+    "new",
+    "duplicate",
+    "rewound",  # the sender has gone back: this is a resend or a restart
+    "unproven",  # nothing shows that it is newer than the events that have been forgotten
+]
+
+
+class Series(Struct, array_like=True, gc=False):
+    """The events that a sender numbered in one go, with `seq` and `ts`."""
+
+    start: int  # how many events came before it
+    first_mark: bytes
+    low_seq: int
+    high_seq: int
+    low_ts: float
+    high_ts: float
+
+    def covers(self, seq: int, ts: float, mark: bytes) -> bool:
+        in_range = self.low_seq <= seq <= self.high_seq and self.low_ts <= ts <= self.high_ts
+        return in_range and (seq > self.low_seq or mark == self.first_mark)
+
+
+class Resends(Struct, array_like=True, gc=False):
+    count: int = 0
+    first_mark: bytes = b""  # of the run
+    last_seq: int = -1
+    latest_ts: float = 0.0
+    doubted_at: int = 0  # `count` at the last event that was rewound or unproven
+    series: list[Series] = []
+
+    def add(self, event: Event, mark: bytes) -> Arrival:
+        """Take in an event whose mark is not among those remembered."""
+        seq, ts = event.seq, event.ts
+        if seq is not None and ts is not None and not self._extend_series(seq, ts, mark):
+            return "duplicate"
+        arrival = "new"
+        if ts is not None and ts > self.latest_ts:
+            self.latest_ts = ts
+        elif self.count >= REMEMBERED and (arrival := self._doubt(seq, mark)) != "new":
+            self.doubted_at = self.count
+        self.count += 1
+        self.first_mark = self.first_mark or mark
+        if seq is not None:
+            self.last_seq = seq
+        return arrival
+
+    def _doubt(self, seq: int | None, mark: bytes) -> Arrival:
+        if mark == self.first_mark:
+            return "rewound"
+        if self.count - self.doubted_at < REMEMBERED:
+            return "new"  # all that the session's memory holds came from remembered events
+        if seq is None:
+            return "unproven"
+        return "rewound" if self.last_seq - seq >= _FAR_BACK else "new"
+
+    def _extend_series(self, seq: int, ts: float, mark: bytes) -> bool:
+        """False, with nothing changed, if a series already has the event."""
+        last = self.series[-1] if self.series else None
+        if last and seq > last.high_seq and ts >= last.low_ts:  # most events
+            last.high_seq = seq
+            if ts > last.high_ts:
+                last.high_ts = ts
+        elif self._is_forgotten(seq, ts, mark):
+            return False
+        elif last and seq > max(last.low_seq, last.high_seq - _FAR_BACK):
+            last.high_seq = max(last.high_seq, seq)
+            last.low_ts, last.high_ts = min(last.low_ts, ts), max(last.high_ts, ts)
+        else:
+            started = Series(self.count, mark, seq, seq, ts, ts)
+            self.series = [*self.series[1 - _MAX_SERIES :], started]
+        return True
+
+    def _is_forgotten(self, seq: int, ts: float, mark: bytes) -> bool:
+        """Whether it has come before, too long ago for its mark to be remembered."""
+        return any(
+            self.count - series.start >= REMEMBERED
+            and (series is not self.series[-1] or series.high_seq - seq >= _FAR_BACK)
+            and series.covers(seq, ts, mark)
+            for series in self.series
+        )
