@@ -37,7 +37,7 @@ put and saved between checkpoints. Any error ends the process with nothing furth
 from .app import App, State
 from .batches import Batch, InputProgress, Record
 from .outbox import Outbox
-from .pacing import Pacer, cpu_limit
+from .pacing import CpuLimit, Pacer
 from .service import retry_on_outage, serve, wait_for_broker
 from .settings import Settings
 from .table import Row, RowTable
@@ -45,6 +45,7 @@ from .table import Row, RowTable
 __all__ = [
     "App",
     "Batch",
+    "CpuLimit",
     "InputProgress",
     "Outbox",
     "Pacer",
@@ -53,7 +54,6 @@ __all__ = [
     "RowTable",
     "Settings",
     "State",
-    "cpu_limit",
     "retry_on_outage",
     "serve",
     "wait_for_broker",

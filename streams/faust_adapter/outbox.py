@@ -18,6 +18,8 @@ from faust.transport.drivers import aiokafka as driver
 from ...schemas.errors import LoopwardenError
 from .pacing import Pacer
 
+Headers = list[tuple[str, bytes]] | None
+
 
 class Producer(driver.Producer):
     def _settings_extra(self) -> Mapping[str, Any]:
@@ -33,7 +35,7 @@ class Producer(driver.Producer):
 
 class Outbox:
     def __init__(self) -> None:
-        self._queued: deque[tuple[str, bytes | None, bytes | None, int | None]] = deque()
+        self._queued: deque[tuple[str, bytes | None, bytes | None, int | None, Headers]] = deque()
         self._unacked: deque[tuple[str, asyncio.Future[Any]]] = deque()
         self._more_queued, self._more_unacked = asyncio.Event(), asyncio.Event()
         self._waiters: dict[int, asyncio.Future[None]] = {}
@@ -41,10 +43,15 @@ class Outbox:
         self.sent = self.acked = 0
 
     def send(
-        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        partition: int | None = None,
+        headers: Headers = None,
     ) -> None:
         """Queue a record. Without `partition`, murmur2 of the key picks one."""
-        self._queued.append((topic, key, value, partition))
+        self._queued.append((topic, key, value, partition, headers))
         self.sent += 1
         self._more_queued.set()
 
@@ -68,9 +75,10 @@ class Outbox:
         pacer = Pacer()
         while await self._more_queued.wait():
             while self._queued:
-                topic, key, value, partition = self._queued[0]
+                topic, key, value, partition, headers = self._queued[0]
                 try:
-                    ack = await producer._ensure_producer().send(topic, value, key, partition)
+                    client = producer._ensure_producer()
+                    ack = await client.send(topic, value, key, partition, headers=headers)
                 except (KafkaTimeoutError, UnknownTopicOrPartitionError):
                     continue  # Kafka is away; if it is not, the watchdog names this topic
                 except KafkaError as error:

@@ -2,11 +2,11 @@
 
 import asyncio
 import signal
-from collections.abc import Generator
-from contextlib import contextmanager
 from time import perf_counter
+from typing import Self
 
 _SHORTEST_TURN, _LONGEST_TURN = 0.001, 0.05
+_BEATS = 10  # of the timer, within one limit
 
 
 class Pacer:
@@ -26,16 +26,29 @@ class Pacer:
             self._until = now + min(max(now - paused, _SHORTEST_TURN), _LONGEST_TURN)
 
 
-@contextmanager
-def cpu_limit(seconds: float) -> Generator[None]:
-    """Raise TimeoutError inside the block each time it has computed for another `seconds`."""
+class CpuLimit:
+    """Raises TimeoutError inside its block when one piece of work has computed for `seconds`.
 
-    def interrupt(*_: object) -> None:
-        raise TimeoutError(f"gave up after {seconds:g} s of processor time")
+    Call `restart` before each piece. That makes no system call, so it suits a hot loop.
+    """
 
-    signal.signal(signal.SIGVTALRM, interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
-    try:
-        yield
-    finally:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._beats = seconds, 0
+
+    def restart(self) -> None:
+        self._beats = 0
+
+    def __enter__(self) -> Self:
+        beat = self._seconds / _BEATS
+        signal.signal(signal.SIGVTALRM, self._beat)
+        signal.setitimer(signal.ITIMER_VIRTUAL, beat, beat)
+        return self
+
+    def __exit__(self, *error: object) -> None:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    def _beat(self, *_: object) -> None:
+        self._beats += 1
+        if self._beats > _BEATS:
+            self.restart()
+            raise TimeoutError(f"gave up after {self._seconds:g} s of processor time")

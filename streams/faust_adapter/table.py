@@ -107,7 +107,8 @@ class RowTable(faust.Table[Any, Any]):
     ) -> Row:
         """Change a row in memory. The caller must go on to `save` it."""
         window: Any = self.window
-        end = None if expires is None else math.ceil(expires / window.size) * window.size
+        never = expires is None or expires == math.inf
+        end = None if never else math.ceil(expires / window.size) * window.size
         row = Row.of(partition, name, offset, end, self._writer, value)
         self._shards[partition].add(row)
         return row

@@ -8,19 +8,19 @@ import msgspec
 
 from ...client.routing import belongs
 from ...detectors import Session, next_deadline
-from ...schemas.decisions import Decision
+from ...schemas.decisions import CAUSED_AT_HEADER, Decision
 from ...schemas.errors import InvalidEvent, LoopwardenError
 from ...schemas.events import ORIGIN_PREFIX, Event, Hold, Tick
 from ...schemas.policy import Policy
 from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
-from ..faust_adapter import App, Batch, Pacer, Record, RowTable, cpu_limit
+from ..faust_adapter import App, Batch, CpuLimit, Pacer, Record, RowTable
 from ..stats.dead_letters import DeadLetter
 from .counts import Counts
 from .partition import Partition, SessionEntry
 
 log = logging.getLogger(__name__)
 
-_CPU_SECONDS = 3.0  # for a batch, which takes some 25 ms
+_CPU_SECONDS = 3.0  # for one event; the longest check of a contract takes a sixth of that
 _MOST_CHANGED = 10_000  # sessions, which take up to 25 KB each as objects
 _BETWEEN_TICKS = 1.0  # seconds, for one session, even if our clock is ahead of the log's
 
@@ -40,9 +40,10 @@ class WorkerEngine:
 
     def judge(self, batch: Batch) -> None:
         partition = self.partitions[batch.partition]
-        with cpu_limit(_CPU_SECONDS):
+        with CpuLimit(_CPU_SECONDS) as limit:
             # Decoding the whole batch before judging is a tenth faster than alternating.
             for record, event in [(record, _decoded(record)) for record in batch.records]:
+                limit.restart()
                 try:
                     if isinstance(event, Exception):
                         raise event
@@ -54,6 +55,7 @@ class WorkerEngine:
                 except Exception as error:
                     self._reject(partition, record, error)
             if self._totals:
+                limit.restart()
                 partition.stats.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
         self.counts.events += len(batch.records)
         self.counts.latency.observe(time.time() - batch.records[0].timestamp / 1000)
@@ -82,7 +84,7 @@ class WorkerEngine:
                 partition.changed[name] = entry
                 result = partition.processor.process(event, at)
                 if result.decisions:
-                    self._publish(entry.key, result.decisions)
+                    self._publish(record, entry.key, result.decisions)
                 if self._totals:
                     entry.stats = partition.stats.observe(entry.stats, event, result, offset, at)
         except Exception as error:  # the session goes on, with whatever state it now has
@@ -90,10 +92,11 @@ class WorkerEngine:
         deadline = next_deadline(self.policy, entry.session)
         partition.deadlines.set(name, deadline and max(deadline, earliest))
 
-    def _publish(self, key: bytes, decisions: Sequence[Decision]) -> None:
+    def _publish(self, cause: Record, key: bytes, decisions: Sequence[Decision]) -> None:
+        headers = [(CAUSED_AT_HEADER, b"%d" % cause.timestamp)]
         for decision in decisions:
             topic = self._topics.shadow if decision.shadow else self._topics.control
-            self._outbox.send(topic, key, encode(decision))
+            self._outbox.send(topic, key, encode(decision), headers=headers)
             self.counts.decisions[decision.action, decision.strategy, decision.shadow] += 1
 
     def _republish(self, partition: Partition, record: Record, event: Event) -> None:

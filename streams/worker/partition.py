@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from ...detectors import Holds, Session, expires_at
+from ...detectors import Holds, Session, expires_at, fresh_if_expired
 from ...detectors.processor import SessionProcessor
 from ...detectors.state.stored import unpack
 from ...schemas.policy import Policy
@@ -53,6 +53,7 @@ class Partition:
         self.changed: dict[str, SessionEntry] = {}  # since the last checkpoint began
         self._unsaved: dict[str, SessionEntry] = {}  # changed before it began, and not yet a row
         self._staged: list[Row] = []
+        self._remnants: set[str] = set()  # the rows of sessions that have expired
         self.deadlines = Deadlines()
         row = table.row(number, _HOLDS)
         holds = Holds.load(row.value) if row else Holds()
@@ -62,9 +63,9 @@ class Partition:
         self.stats = PartitionStats.load(number, row.value) if row else PartitionStats(number)
 
     def __len__(self) -> int:
-        """The sessions remembered as of the last checkpoint."""
+        """The sessions that had not expired at the last checkpoint."""
         others = sum(self._table.row(self.number, name) is not None for name in (_HOLDS, _STATS))
-        return self._table.count(self.number) - others
+        return self._table.count(self.number) - others - len(self._remnants)
 
     def get(self, session_id: str) -> Session:
         return self.changed[session_id].session
@@ -90,6 +91,8 @@ class Partition:
         if row is None:
             return None
         snapshot = unpack(row.value, Snapshot)
+        if snapshot.session.runs.expired:
+            self._remnants.add(session_id)
         return SessionEntry(session_id.encode(), snapshot.session, row.offset, snapshot.stats)
 
     def begin_checkpoint(self) -> None:
@@ -127,10 +130,12 @@ class Partition:
         except Exception as error:  # otherwise it would crash every worker that took it over
             details = {"session_id": session_id, "cause": str(error)}
             log.error("A session's state cannot be saved, and starts afresh", extra=details)
-            entry.session = Session(run=entry.session.run + 1, last_at=entry.session.last_at)
+            lost = entry.session
+            entry.session = Session(run=lost.run + 1, last_at=lost.last_at, runs=lost.runs)
             entry.stats = None
             value = _encode(Snapshot(1, entry.session))
         expires = expires_at(self.processor.policy, entry.session)
+        (self._remnants.add if entry.session.runs.expired else self._remnants.discard)(session_id)
         name = SESSION + session_id
         self._staged.append(self._table.put(self.number, name, entry.offset, value, expires))
 
@@ -139,10 +144,14 @@ class Partition:
         return [row.name.removeprefix(SESSION) for row in rows if row.name.startswith(SESSION)]
 
     def evict(self, session_id: str, clock: float) -> None:
-        """Forget a session whose window has closed, unless a new policy keeps it for longer."""
+        """Forget a session whose window has closed, as far as the core would at its next event."""
         if session_id in self.changed or not (entry := self.find(session_id)):
             return
-        if expires_at(self.processor.policy, entry.session) < clock:
+        rest = fresh_if_expired(self.processor.policy, entry.session, clock)
+        if rest == Session():
             self._table.drop(self.number, SESSION + session_id)
-        else:
-            self.changed[session_id] = entry  # moves it to its new window
+            self._remnants.discard(session_id)
+            return
+        if rest is not entry.session:
+            entry.session, entry.stats = rest, None
+        self.changed[session_id] = entry  # moves it to its new window

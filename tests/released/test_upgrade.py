@@ -11,6 +11,7 @@ Each format-N folder was recorded by record_upgrade.py; format-1 with release 0.
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
@@ -62,6 +63,17 @@ def without_new_fields(view, recorded):
     return view
 
 
+def as_released(decisions):
+    """Without `run_id`, which is new. The fleet app sends it too, which changes the parent's id."""
+    return {
+        session_id: [
+            re.sub(r'"id":"\w+",', "", line) if session_id == "parent" else line
+            for line in (re.sub(r',"run_id":"[^"]*"', "", line) for line in lines)
+        ]
+        for session_id, lines in decisions.items()
+    }
+
+
 def assert_becomes(look, expected):
     wait_for(lambda: look() == expected, 30)
     assert look() == expected
@@ -85,15 +97,15 @@ def test_the_services_carry_on_from_the_stored_state(folder, connection, spawn):
         assert_fleet_shows(shown["restored"])
 
         upgrade.send_second_half(topics, fleet, read(folder / "second-half.jsonl"))
-        expected = read(folder / "decisions.json")
-        assert_becomes(lambda: upgrade.decisions(topics, skip=recorded), expected)
+        expected = as_released(read(folder / "decisions.json"))
+        assert_becomes(lambda: as_released(upgrade.decisions(topics, skip=recorded)), expected)
         assert_fleet_shows(shown["final"])
 
         # The worker read none of the first half, so what it knew of that came from its state.
         assert wait_for(lambda: events_skipped() == recorded["events"], 30), events_skipped()
 
         assert (fleet.process.stop(), worker.process.stop()) == (0, 0)
-        assert upgrade.decisions(topics, skip=recorded) == expected
+        assert as_released(upgrade.decisions(topics, skip=recorded)) == expected
         assert sum(topics.ends("dead-letter")) == recorded["dead-letter"]
 
 
@@ -104,6 +116,6 @@ def test_without_the_stored_state_every_session_would_be_decided_otherwise(folde
         for decision in warden.judge(decode_event(line["text"].encode()), line["timestamp"] / 1000):
             topic = "shadow" if decision.shadow else "control"
             afresh[decision.session_id].append(f"{topic} {encode(decision).decode()}")
-    expected = read(folder / "decisions.json")
+    expected, afresh = as_released(read(folder / "decisions.json")), as_released(afresh)
     assert afresh["pardoned"] and "pardoned" not in expected
-    assert [session for session in expected if afresh[session] == expected[session]] == []
+    assert [session for session in expected if afresh.get(session) == expected[session]] == []
