@@ -1,16 +1,22 @@
-"""Parents and children, which may lie in different partitions."""
+"""Parents and children, which may lie in different partitions.
 
+A child's run belongs to the run of its parent in which it began. One that began between two of them
+belongs to the later, since an agent reports the call that starts a child only when that returns.
+"""
+
+import math
 from collections.abc import Iterator
 
 from xxhash import xxh3_128_hexdigest
 
 from ...schemas.events import Event, Family, Stop
 from ...schemas.text import printable
-from ..stats.reports import DecisionSummary, SessionSummary
+from ..stats.reports import Kill, RunSummary, SessionSummary
 from .sessions import SessionIndex
 
 MAX_GENERATIONS = 100  # how far below a session its descendants are followed
 _MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
+_SAME_MOMENT = 0.01  # seconds; events that are sent together reach their partitions in any order
 
 
 class Families:
@@ -20,7 +26,7 @@ class Families:
         self._sessions = sessions
         self._changed: set[str] = set()
         self._told: dict[str, tuple[float, Family]] = {}
-        self._stopped: dict[str, str] = {}  # the decision that each child was last stopped for
+        self._stopped: dict[str, str] = {}  # the id of the last stop that was sent to each child
 
     def touch(self, session: SessionSummary) -> None:
         if session.session_id in self._sessions.children:
@@ -36,10 +42,10 @@ class Families:
         """The events that the changes since the last step call for."""
         events: list[Event] = []
         for session in self._with_ancestors():
-            if session.in_force and session.killed:
-                if not paused or session.in_force.strategy in ("operator", "parent_stopped"):
-                    events += self._stops(session, session.in_force)
-            elif session.outcome is None:
+            for run in session.runs:
+                if run.kill and (not paused or run.kill.strategy in ("operator", "parent_stopped")):
+                    events += self._stops(session, run, run.kill)
+            if session.outcome is None and not session.killed:
                 events += self._totals(session)
         return events
 
@@ -53,8 +59,10 @@ class Families:
                 name = sessions[name].parent
         return list(found.values())
 
-    def _descendants(self, top: SessionSummary) -> Iterator[tuple[SessionSummary, int]]:
-        """The descendants active in `top`'s current run, each with its depth (1 for a child)."""
+    def _descendants(
+        self, top: SessionSummary, since: float
+    ) -> Iterator[tuple[SessionSummary, int]]:
+        """The descendants active since that time, each with its depth (1 for a child)."""
         sessions, children = self._sessions.by_id, self._sessions.children
         generation = [top]
         for depth in range(1, MAX_GENERATIONS + 1):
@@ -64,22 +72,25 @@ class Families:
             generation = [
                 session
                 for session in map(sessions.__getitem__, names)
-                if session is not top and session.last_at >= top.restarted_at
+                if session is not top and session.last_at >= since
             ]
             if not generation:
                 return
             yield from ((session, depth) for session in generation)
 
     def _totals(self, top: SessionSummary) -> list[Family]:
-        below = list(self._descendants(top))
+        since = top.restarted_at - _SAME_MOMENT
+        below = [each for each in self._descendants(top, since) if each[0].run.began_at >= since]
         # A pardon resets the count and depth of descendants, but not their cost and tokens.
-        depths = [depth for session, depth in below if session.first_at >= top.lifted_at]
+        depths = [depth for session, depth in below if session.run.began_at >= top.lifted_at]
+        spent = [_spent_since(session, since) for session, _ in below]
         family = Family(
             session_id=top.session_id,
+            run_id=top.run_id,
             descendants=len(depths),
             depth=max(depths, default=0),
-            cost_usd=min(round(sum(session.cost_usd for session, _ in below), 9), _MOST_COST),
-            tokens=min(sum(session.tokens for session, _ in below), _MOST_TOKENS),
+            cost_usd=min(round(sum(cost for cost, _ in spent), 9), _MOST_COST),
+            tokens=min(sum(tokens for _, tokens in spent), _MOST_TOKENS),
         )
         news = max(top.restarted_at, top.lifted_at), family
         if not below or self._told.get(top.session_id) == news:
@@ -87,16 +98,28 @@ class Families:
         self._told[top.session_id] = news
         return [family]
 
-    def _stops(self, top: SessionSummary, cause: DecisionSummary) -> Iterator[Stop]:
-        for session, _ in self._descendants(top):
+    def _stops(self, top: SessionSummary, run: RunSummary, kill: Kill) -> Iterator[Stop]:
+        """Stop the descendants of a run of `top`, but none that belongs to a later one."""
+        until = run.last_at - _SAME_MOMENT if run in top.earlier_runs else math.inf
+        for session, _ in self._descendants(top, run.previous_ended_at):
+            name = session.session_id
             halted = session.in_force is not None and session.in_force.action != "warn"
-            if session.outcome or halted or session.lifted_at > cause.at:
+            spared = session.lifted_at > kill.at or session.run.began_at >= until
+            if session.outcome or halted or spared:
                 continue
-            if self._stopped.get(session.session_id) != cause.id:
-                self._stopped[session.session_id] = cause.id
+            retry = f" {session.run_id}" if session.earlier_runs else ""
+            stop_id = xxh3_128_hexdigest(f"{kill.id} {name}{retry}".encode())
+            if self._stopped.get(name) != stop_id:
+                self._stopped[name] = stop_id
+                reason = printable(f"{top.session_id} ({kill.strategy})", 200)
                 yield Stop(
-                    session_id=session.session_id,
-                    id=xxh3_128_hexdigest(f"{cause.id} {session.session_id}".encode()),
-                    by="parent",
-                    reason=printable(f"{top.session_id} ({cause.strategy})", 200),
+                    session_id=name, id=stop_id, run_id=session.run_id, by="parent", reason=reason
                 )
+
+
+def _spent_since(session: SessionSummary, since: float) -> tuple[float, int]:
+    """The cost and tokens of those of its runs that began since then. Its latest is one."""
+    if session.first_at >= since:
+        return session.cost_usd, session.tokens
+    first = next(run for run in session.runs if run.began_at >= since)
+    return max(session.cost_usd - first.cost_before, 0.0), session.tokens - first.tokens_before

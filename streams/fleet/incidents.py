@@ -16,6 +16,7 @@ class Outage(Struct, array_like=True):
     since: float
     signature: str
     error: str  # an example, from one session
+    few: bool = False  # it has struck most of the tool's callers, but never many sessions
 
 
 class Incidents(Struct, array_like=True):
@@ -24,6 +25,7 @@ class Incidents(Struct, array_like=True):
     recovered: dict[str, float] = {}  # when each tool's last outage ended
     capped_since: float | None = None
     outbox: list[Decision] = []  # not yet known to be on the control topic
+    outage_stops: dict[str, str] = {}  # the tool, by the id of each stop that its outage caused
 
     def announce(
         self,

@@ -34,7 +34,11 @@ class Fleet:
         self.sessions = SessionIndex()
         self.families = Families(self.sessions)
         self.outages = Outages(
-            self.incidents, self.totals, limits.outage_sessions, limits.outage_seconds
+            self.incidents,
+            self.totals,
+            self.sessions,
+            limits.outage_sessions,
+            limits.outage_seconds,
         )
         self.cap = Cap(self.incidents, self.sessions, limits.max_stops_per_minute)
         self._families_at = 0.0
@@ -49,8 +53,7 @@ class Fleet:
         for session in sessions:
             self.families.touch(session)
             self.cap.touch(session)
-        for outcome in report.outcomes:
-            self.outages.fold(outcome)
+        self.outages.fold(report.successes, report.outcomes)
         return minutes, sessions
 
     def step(self, now: float) -> list[Order]:

@@ -1,21 +1,30 @@
-"""Many sessions failing on one tool in one way: the tool is down, and they are not to blame.
+"""Sessions failing on one tool in one way: the tool is down, and they are not to blame.
 
-A session counts while its latest call to the tool is a failure, and a recent one. Sessions that
-fail once and then succeed, as at any busy hour, therefore never add up to an outage.
+That is so for many sessions with any error. It is also so for a few, if they are most of the tool's
+callers and the error is a service's. A few are first suspected, which holds back their stops but
+tells nobody, because the callers who would prove it wrong may not have been heard from yet.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 
+from ...detectors.rules import LOOP_STRATEGIES
 from ...schemas.events import WHOLE_FLEET, Hold
 from ...schemas.text import printable
 from ..stats.reports import ToolOutcome
+from .callers import Alike, Callers
 from .errors import signature
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents, Outage
+from .sessions import MAX_RECENT, SessionIndex
 from .totals import Totals
 
+SUSPECTED_FROM, SEVERAL = 2, 3  # sessions
+SUSPECTED_SECONDS = 20.0  # the longest that a suspicion holds back stops
+CONFIRM_SECONDS = 3.0  # and the shortest that it lasts before it is announced
 QUIET_SECONDS = 5.0  # an outage ends after this long with successes and without its error
 MAX_OUTAGES = 100
+_MAX_NAMED = 5  # stopped sessions, in an announcement
 
 
 @dataclass(slots=True)
@@ -29,31 +38,30 @@ class _Watch:
     sessions: int = 0
 
 
-@dataclass
 class Outages:
-    incidents: Incidents
-    totals: Totals
-    threshold: int
-    window: float
-    _failing: dict[str, dict[str, ToolOutcome]] = field(
-        default_factory=dict[str, dict[str, ToolOutcome]]
-    )
-    _watches: dict[str, _Watch] = field(default_factory=dict[str, _Watch])
+    def __init__(
+        self,
+        incidents: Incidents,
+        totals: Totals,
+        sessions: SessionIndex,
+        threshold: int,
+        window: float,
+    ) -> None:
+        self.threshold, self.window = threshold, window
+        self._incidents, self._totals, self._sessions = incidents, totals, sessions
+        self._callers = defaultdict[str, Callers](Callers)  # by tool, like the next two
+        self._suspected_at: dict[str, float] = {}
+        self._watches: dict[str, _Watch] = {}
 
-    def fold(self, outcome: ToolOutcome) -> None:
-        tool = outcome.tool
-        if outcome.at <= self.incidents.recovered.get(tool, 0.0):
-            return
-        sessions = self._failing.setdefault(tool, {})
-        watch = self._watches.get(tool)
-        if outcome.error is None:
-            sessions.pop(outcome.session_id, None)
-            if watch:
-                watch.successes += 1
-        else:
-            sessions[outcome.session_id] = outcome
-            if watch and signature(outcome.error) == self.incidents.outages[tool].signature:
-                watch.failed_at, watch.successes = max(watch.failed_at, outcome.at), 0
+    def fold(
+        self, successes: Mapping[str, Mapping[int, float]], outcomes: list[ToolOutcome]
+    ) -> None:
+        for tool, times in successes.items():
+            self._callers[tool].add_successes(times)
+        for outcome in outcomes:
+            if outcome.at > self._incidents.recovered.get(outcome.tool, 0.0):
+                self._callers[outcome.tool].add_outcome(outcome)
+                self._note(outcome)
 
     def sessions(self, tool: str) -> int:
         """How many sessions are failing in this tool's outage; 0 if it has none."""
@@ -62,43 +70,64 @@ class Outages:
     def step(self, now: float) -> list[Hold]:
         """Announce what has begun or ended, and return the holds for every partition."""
         self._forget_before(now - self.window)
-        known = self.incidents.outages
-        for tool, failing in self._failing.items():
-            if 0 < self.threshold <= len(failing) and tool not in known:
-                way, alike = self._commonest(tool)
-                if len(alike) >= self.threshold and len(known) < MAX_OUTAGES:
-                    self._begin(
-                        tool, Outage(_earliest(alike), way, _example(alike)), len(alike), now
-                    )
-        return [hold for tool in list(known) for hold in self._follow(tool, now)]
+        known = self._incidents.outages
+        failing = [tool for tool, each in self._callers.items() if each.failing]
+        tools = dict.fromkeys([*failing, *self._suspected_at] if self.threshold else ())
+        holds = [hold for tool in tools if tool not in known for hold in self._examine(tool, now)]
+        return holds + [hold for tool in list(known) for hold in self._follow(tool, now)]
+
+    def _note(self, outcome: ToolOutcome) -> None:
+        if watch := self._watches.get(outcome.tool):
+            if outcome.error is None:
+                watch.successes += 1
+            elif signature(outcome.error) == self._incidents.outages[outcome.tool].signature:
+                watch.failed_at, watch.successes = max(watch.failed_at, outcome.at), 0
 
     def _forget_before(self, time: float) -> None:
-        for tool, failing in list(self._failing.items()):
-            for name in [name for name, outcome in failing.items() if outcome.at < time]:
-                del failing[name]
-            if not failing:
-                del self._failing[tool]
-        recovered = self.incidents.recovered
-        self.incidents.recovered = {tool: at for tool, at in recovered.items() if at >= time}
+        for tool, callers in list(self._callers.items()):
+            callers.forget_before(time)
+            if not callers:
+                del self._callers[tool]
+        recovered = self._incidents.recovered
+        self._incidents.recovered = {tool: at for tool, at in recovered.items() if at >= time}
 
-    def _commonest(self, tool: str) -> tuple[str, list[ToolOutcome]]:
-        ways: defaultdict[str, list[ToolOutcome]] = defaultdict(list)
-        for outcome in self._failing.get(tool, {}).values():
-            ways[signature(outcome.error or b"")].append(outcome)
-        # Failures with no message count as alike only if at least half of the callers have them.
-        if "" in ways and 2 * len(ways[""]) < self.totals.callers(tool):
-            del ways[""]
-        return max(ways.items(), key=lambda way: len(way[1]), default=("", list[ToolOutcome]()))
+    def _commonest(self, tool: str) -> Alike:
+        return self._callers[tool].commonest(lambda: self._totals.callers(tool))
 
-    def _begin(self, tool: str, outage: Outage, count: int, now: float) -> None:
-        since = outage.since
-        self.incidents.outages[tool] = outage
+    def _strikes_most(self, tool: str, alike: Alike, least: int) -> bool:
+        """Whether at least that many sessions, and most of the callers, find a service failing."""
+        enough = alike.size >= least and alike.blames_a_service
+        return enough and alike.size > self._callers[tool].others(alike)
+
+    def _examine(self, tool: str, now: float) -> list[Hold]:
+        """Look for an outage of a tool that has none."""
+        alike, has_room = self._commonest(tool), len(self._incidents.outages) < MAX_OUTAGES
+        if alike.size >= self.threshold and has_room:
+            self._begin(tool, alike, now)
+        elif not (has_room and self._strikes_most(tool, alike, SUSPECTED_FROM)):
+            return [] if self._suspected_at.pop(tool, None) is None else [_release(tool)]
+        elif tool not in self._suspected_at:
+            self._suspected_at[tool] = now
+            return [_hold(tool, SUSPECTED_SECONDS)]
+        elif alike.size >= SEVERAL and now - self._suspected_at[tool] >= CONFIRM_SECONDS:
+            self._begin(tool, alike, now)
+        return []
+
+    def _begin(self, tool: str, alike: Alike, now: float) -> None:
+        since, few = alike.since, alike.size < self.threshold
+        outage = self._incidents.outages[tool] = Outage(since, alike.signature, alike.example, few)
         self._watches[tool] = _Watch(began=since, failed_at=now)
+        self._suspected_at.pop(tool, None)
         way = f' with "{outage.error}"' if outage.error else ""
-        self.incidents.announce(
+        reason = f"Shared outage: {alike.size} sessions are failing on {printable(tool)}{way}"
+        if stopped := self._claim_stops(tool, alike):
+            names = ", ".join(printable(name, 80) for name in stopped[:_MAX_NAMED])
+            more = f" and {len(stopped) - _MAX_NAMED} more" if len(stopped) > _MAX_NAMED else ""
+            reason += f". Stopped before it was recognised: {names}{more}"
+        self._incidents.announce(
             "escalate",
             "shared_outage",
-            f"Shared outage: {count} sessions are failing on {printable(tool)}{way}",
+            reason,
             "Check the tool. Loop stops that it causes are held back until it recovers.",
             since=since,
             now=now,
@@ -106,32 +135,53 @@ class Outages:
             tool=tool,
         )
 
+    def _claim_stops(self, tool: str, alike: Alike) -> list[str]:
+        """Note the loop stops that this outage caused, and return their sessions."""
+        failing_since = {failure.session_id: failure.since for failure in alike.failures}
+        caused = {
+            kill.id: name
+            for name, kill in self._sessions.kills.values()
+            if kill.strategy in LOOP_STRATEGIES
+            and kill.action == "stop"
+            and name in failing_since
+            and kill.at >= failing_since[name]
+        }
+        known = self._incidents.outage_stops | dict.fromkeys(caused, tool)
+        self._incidents.outage_stops = dict([*known.items()][-MAX_RECENT:])
+        return [*dict.fromkeys(caused.values())]
+
     def _follow(self, tool: str, now: float) -> list[Hold]:
         watch = self._watches.setdefault(tool, _Watch(began=now, failed_at=now))
-        way, alike = self._commonest(tool)
-        watch.sessions = len(alike)
-        outage = self.incidents.outages[tool]
-        if (
-            watch.sessions >= self.threshold and way != outage.signature
-        ):  # still down, in another way
-            outage.signature, outage.error, watch.failed_at = way, _example(alike), now
-        working = watch.successes >= self.threshold / 10 and now - watch.failed_at > QUIET_SECONDS
-        # After a restart, it takes a whole window to learn again which sessions are failing.
-        faded = watch.sessions < self.threshold / 5 and now - watch.began > self.window
-        if working or faded or not self.threshold:
+        alike, outage = self._commonest(tool), self._incidents.outages[tool]
+        watch.sessions = alike.size
+        outage.few = outage.few and alike.size < self.threshold
+        is_down = alike.size >= max(self.threshold, 1) or self._strikes_most(tool, alike, SEVERAL)
+        if is_down and alike.signature != outage.signature:  # it now fails in another way
+            outage.signature, outage.error, watch.failed_at = alike.signature, alike.example, now
+        self._claim_stops(tool, alike)
+        if not self.threshold or self._is_over(tool, alike, is_down, now):
             self._end(tool, now)
-            return [Hold(session_id=WHOLE_FLEET, kind="outage", tool=tool, active=False)]
+            return [_release(tool)]
         if now - watch.held_at < RENEW_SECONDS:
             return []
         watch.held_at = now
-        return [Hold(session_id=WHOLE_FLEET, kind="outage", tool=tool, seconds=LEASE_SECONDS)]
+        return [_hold(tool, LEASE_SECONDS)]
+
+    def _is_over(self, tool: str, alike: Alike, is_down: bool, now: float) -> bool:
+        watch, few = self._watches[tool], self._incidents.outages[tool].few
+        enough = 1 if few else self.threshold / 10
+        if watch.successes >= enough and now - watch.failed_at > QUIET_SECONDS:
+            return True
+        if is_down or now - watch.began <= self.window:
+            return False  # after a restart, it takes a whole window to learn who is failing
+        return few or alike.size < self.threshold / 5
 
     def _end(self, tool: str, now: float) -> None:
-        since = self.incidents.outages.pop(tool).since
-        self.incidents.recovered[tool] = now
+        since = self._incidents.outages.pop(tool).since
+        self._incidents.recovered[tool] = now
         del self._watches[tool]
-        self._failing.pop(tool, None)
-        self.incidents.announce(
+        self._callers[tool].failing.clear()
+        self._incidents.announce(
             "continue",
             "shared_outage",
             f"Outage over: sessions have stopped failing on {printable(tool)}, "
@@ -144,9 +194,9 @@ class Outages:
         )
 
 
-def _earliest(outcomes: list[ToolOutcome]) -> float:
-    return min(outcome.at for outcome in outcomes)
+def _hold(tool: str, seconds: float) -> Hold:
+    return Hold(session_id=WHOLE_FLEET, kind="outage", tool=tool, seconds=seconds)
 
 
-def _example(outcomes: list[ToolOutcome]) -> str:
-    return printable((outcomes[0].error or b"").decode(errors="ignore"), 160)
+def _release(tool: str) -> Hold:
+    return Hold(session_id=WHOLE_FLEET, kind="outage", tool=tool, active=False)

@@ -76,7 +76,7 @@ class SessionIndex:
 
     def _is_stale(self, session: SessionSummary, now: float) -> bool:
         keep = KEEP_SECONDS if session.outcome is None else KEEP_ENDED_SECONDS
-        if session.last_at > now - keep:
+        if session.last_at > now - keep or session.until_pardoned:
             return False
         return all(above.last_at <= now - KEEP_SECONDS for above in self.ancestors(session))
 

@@ -72,6 +72,7 @@ def summary(session: SessionSummary) -> Json:
     cause = in_force and session.cause_of(in_force)
     return {
         "session_id": session.session_id,
+        "run_id": session.run_id,
         "agent": session.agent,
         "parent": session.parent,
         "state": _state(session),
@@ -79,6 +80,7 @@ def summary(session: SessionSummary) -> Json:
         "reason": cause and cause.reason,
         "since": cause and cause.at,
         "kill": _confirmation(session, in_force) if in_force and session.killed else None,
+        "until_pardoned": session.until_pardoned,
         "first_at": session.first_at,
         "last_at": session.last_at,
         "calls": session.calls,
@@ -114,7 +116,14 @@ def _badness(session: SessionSummary) -> tuple[int, int, float, int]:
 
 def _confirmation(session: SessionSummary | None, kill: DecisionSummary) -> str:
     """What became of a kill."""
-    if session is None or session.restarted_at >= kill.at:
+    if session is None:
+        return "ended"
+    if kill.run_id not in (None, session.run_id):
+        run = next((run for run in session.earlier_runs if run.run_id == kill.run_id), None)
+        if run and run.kill is None:
+            return "lifted"
+        return "confirmed" if run and run.outcome == "stopped" else "ended"
+    if kill.run_id is None and session.restarted_at >= kill.at:
         return "ended"
     if any(
         r.action == "continue" and not r.shadow and r.offset > kill.offset
@@ -132,7 +141,9 @@ def _kills(fleet: Fleet) -> list[Json]:
     for name, kill in sorted(fleet.sessions.kills.values(), key=_when, reverse=True):
         session = fleet.sessions.by_id.get(name)
         if len(shown) < PAGE and (session is None or session.cause_of(kill) is kill):
-            shown.append(_listed(name, session, kill) | {"kill": _confirmation(session, kill)})
+            outage = fleet.incidents.outage_stops.get(kill.id)
+            outcome = {"kill": _confirmation(session, kill), "outage": outage}
+            shown.append(_listed(name, session, kill) | outcome)
     return shown
 
 
@@ -152,6 +163,7 @@ def _listed(name: str, session: SessionSummary | None, decision: DecisionSummary
 def decision_fields(decision: DecisionSummary) -> Json:
     return {
         "at": decision.at,
+        "run_id": decision.run_id,
         "action": "success" if decision.strategy == "contract_met" else decision.action,
         "strategy": decision.strategy,
         "reason": decision.reason,
@@ -190,16 +202,30 @@ def _holds(fleet: Fleet, now: float) -> Json:
     cap = fleet.cap
     return {
         "paused": fleet.paused(now),
-        "outages": [
-            {"tool": tool, "sessions": fleet.outages.sessions(tool), **asdict(outage)}
-            for tool, outage in fleet.incidents.outages.items()
-        ],
+        "outages": [_outage(fleet, tool) for tool in fleet.incidents.outages],
         "cap": {
             "per_minute": cap.per_minute,
             "stops": len(cap.stops),
             "waiting": cap.waiting,
             "reached": fleet.incidents.capped_since is not None,
         },
+    }
+
+
+def _outage(fleet: Fleet, tool: str) -> Json:
+    outage, caused = fleet.incidents.outages[tool], fleet.incidents.outage_stops
+    stopped = {
+        name: None
+        for name, kill in fleet.sessions.kills.values()
+        if caused.get(kill.id) == tool and kill.at >= outage.since
+    }
+    return {
+        "tool": tool,
+        "sessions": fleet.outages.sessions(tool),
+        "since": outage.since,
+        "signature": outage.signature,
+        "error": outage.error,
+        "stopped": [*stopped],
     }
 
 

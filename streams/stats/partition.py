@@ -6,7 +6,9 @@ before it is counted twice.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Literal, Self
 
 import msgspec
@@ -23,6 +25,7 @@ from ...schemas.decisions import Decision
 from ...schemas.events import Event
 from .reports import (
     ERROR_BYTES,
+    MAX_SUCCESSES,
     NO_TOOL,
     SLOT_SECONDS,
     UNNAMED,
@@ -35,6 +38,7 @@ from .reports import (
     Slot,
     StatsReport,
     ToolOutcome,
+    caller_key,
 )
 from .session import SessionStats
 
@@ -64,6 +68,7 @@ class PartitionStats:
         self._closed: list[Minute] = []
         self._changed: dict[str, SessionSummary] = {}
         self._outcomes: dict[tuple[str, str], ToolOutcome] = {}
+        self._successes = defaultdict[str, dict[str, float]](dict)  # by tool and session: when
         self._failing: set[tuple[str, str]] = set()  # sessions and tools, in this minute
         self._were_failing: set[tuple[str, str]] = set()  # and in the one before
         self._reported = self._minutes_reported = -1  # the offsets of the last reports
@@ -112,6 +117,7 @@ class PartitionStats:
         if sessions or outcomes or last.minutes or self._reported < self._counted:
             self._reported = self._counted
             last.sessions, last.outcomes = sessions, outcomes
+            last.successes = self._take_successes()
             yield _encode(last)
 
     def dump(self) -> bytes:
@@ -130,15 +136,15 @@ class PartitionStats:
             summary = self._changed[event.session_id] = stats.summary
             summary.offset, seq, call = offset, result.seq, result.call
             if seq is not None:
-                stats.add_event(event, offset, at)
+                stats.add_event(event, result, offset, at)
             cell, slot = self._place_in_minute(stats, event, result, offset, at)
             if call and seq is not None:
                 _count_call(summary, call, cell, slot)
                 if stats.patterns is None:
                     stats.patterns = PatternTracker()
                 calls.append((stats.patterns, call, seq, cell))
-                if summary.errors and offset > self._counted:
-                    self._note_outcome(call, at)
+                if offset > self._counted:
+                    self._note_outcome(call, at, has_failed=summary.errors > 0)
             if result.cost_usd or result.tokens:
                 _count_spend(summary, result, cell, slot)
             for decision in result.decisions:
@@ -188,16 +194,28 @@ class PartitionStats:
         self._minute, self._names = Minute(start), NameLimits()
         self._failing, self._were_failing = set(), self._failing
 
-    def _note_outcome(self, call: CallFacts, at: float) -> None:
-        """Outages are found from each failure, and from the first success after one."""
-        key = call.event.session_id, call.event.tool
+    def _note_outcome(self, call: CallFacts, at: float, has_failed: bool) -> None:
+        """Outages are found from each failure, the first success after one, and who succeeds."""
+        key = session_id, tool = call.event.session_id, call.event.tool
         if call.failure:
             self._failing.add(key)
             self._outcomes[key] = ToolOutcome(*key, sample(call.output or b"", ERROR_BYTES), at)
-        elif key in self._failing or key in self._were_failing:
+            self._successes[tool].pop(session_id, None)
+            return
+        self._successes[tool][session_id] = at
+        if has_failed and (key in self._failing or key in self._were_failing):
             self._failing.discard(key)
             self._were_failing.discard(key)
             self._outcomes[key] = ToolOutcome(*key, None, at)
+
+    def _take_successes(self) -> dict[str, dict[int, float]]:
+        taken = {
+            tool: {caller_key(name): times[name] for name in islice(reversed(times), MAX_SUCCESSES)}
+            for tool, times in self._successes.items()
+            if times
+        }
+        self._successes.clear()
+        return taken
 
 
 def _count_patterns(calls: list[tuple[PatternTracker, CallFacts, int, Cell]]) -> None:

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Literal, Self
 
 from msgspec import Struct, field
+from xxhash import xxh32_intdigest
 
 from ...client.active import in_force_after
 from ...schemas.decisions import Action, Decision
@@ -17,6 +18,8 @@ SLOT_SECONDS = 5
 SLOTS = 60 // SLOT_SECONDS
 RECENT_EVENTS = 64  # of a session, whose offsets are kept for its timeline
 MAX_DECISIONS = 6  # of a session
+MAX_EARLIER_RUNS = 8
+MAX_SUCCESSES = 64  # of one tool, in one report
 OFFSET_BYTES = 6
 ERROR_BYTES = 400
 
@@ -113,12 +116,36 @@ class DecisionSummary(Struct, array_like=True, frozen=True, gc=False):
     seqs: tuple[int, ...]
     shadow: bool
     is_kill: bool
+    run_id: str | None = None
+    until_pardoned: bool = False
 
     @classmethod
     def of(cls, decision: Decision, at: float, offset: int) -> Self:
         seqs = decision.evidence.seqs[-RECENT_EVENTS:]
         what = decision.action, decision.strategy, decision.reason
-        return cls(decision.id, at, offset, *what, seqs, decision.shadow, decision.is_kill)
+        reach = decision.is_kill, decision.run_id, decision.until_pardoned
+        return cls(decision.id, at, offset, *what, seqs, decision.shadow, *reach)
+
+
+class Kill(Struct, array_like=True, frozen=True, gc=False):
+    """As much of a stop as a run's children need."""
+
+    id: str
+    at: float
+    strategy: str
+
+
+class RunSummary(Struct, array_like=True, frozen=True, gc=False):
+    """One run of a session. All times are the log's."""
+
+    run_id: str | None  # None if release 0.1.0 saw its last event
+    previous_ended_at: float  # 0 for the first
+    began_at: float
+    cost_before: float  # what the session's earlier runs had spent
+    tokens_before: int
+    last_at: float
+    outcome: str | None
+    kill: Kill | None  # the stop that stands, or that stood when the next run began
 
 
 class SessionSummary(Struct, array_like=True, gc=False):
@@ -144,6 +171,28 @@ class SessionSummary(Struct, array_like=True, gc=False):
     restarted_at: float = 0.0  # when the run before this one ended
     lifted_at: float = 0.0  # when it was last pardoned or resumed
     recent_offsets: bytes = b""  # the offsets of its last events
+    run_id: str | None = None
+    began_at: float = 0.0  # of this run, unless it is the first
+    cost_before: float = 0.0  # the part of the totals that earlier runs spent
+    tokens_before: int = 0
+    earlier_runs: tuple[RunSummary, ...] = ()  # the last few
+
+    @property
+    def run(self) -> RunSummary:
+        """The latest run."""
+        stop = self.in_force
+        kill = Kill(stop.id, stop.at, stop.strategy) if stop and stop.is_kill else None
+        began = self.restarted_at, max(self.began_at, self.restarted_at, self.first_at)
+        before = self.cost_before, self.tokens_before
+        return RunSummary(self.run_id, *began, *before, self.last_at, self.outcome, kill)
+
+    @property
+    def runs(self) -> tuple[RunSummary, ...]:
+        return *self.earlier_runs, self.run
+
+    @property
+    def until_pardoned(self) -> bool:
+        return self.in_force is not None and self.in_force.until_pardoned
 
     @property
     def killed(self) -> bool:
@@ -171,6 +220,11 @@ class ToolOutcome(Struct, array_like=True, frozen=True, gc=False):
     at: float
 
 
+def caller_key(session_id: str) -> int:
+    """Stands for a session where it only has to be counted once."""
+    return xxh32_intdigest(session_id.encode())
+
+
 class ReadPosition(Struct, array_like=True, frozen=True):
     """How far a worker has read a partition."""
 
@@ -188,3 +242,4 @@ class StatsReport(Struct, array_like=True):
     minutes: list[Minute] = []
     sessions: list[SessionSummary] = []
     outcomes: list[ToolOutcome] = []
+    successes: dict[str, dict[int, float]] = {}  # by tool and `caller_key`: when a call succeeded

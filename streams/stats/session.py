@@ -6,9 +6,16 @@ from msgspec import Struct
 
 from ...client.active import in_force_after
 from ...detectors.patterns import PatternTracker
-from ...detectors.transitions import transition_of
+from ...detectors.result import EventResult
 from ...schemas.events import Event, Pardon, Resume, SessionEnd
-from .reports import MAX_DECISIONS, OFFSET_BYTES, RECENT_EVENTS, DecisionSummary, SessionSummary
+from .reports import (
+    MAX_DECISIONS,
+    MAX_EARLIER_RUNS,
+    OFFSET_BYTES,
+    RECENT_EVENTS,
+    DecisionSummary,
+    SessionSummary,
+)
 
 _OFFSETS_KEPT = (RECENT_EVENTS - 1) * OFFSET_BYTES
 
@@ -23,14 +30,12 @@ class SessionStats(Struct, array_like=True, gc=False):
     minute: int = -1  # the last in which it was counted as live
     tools: list[str] = []  # those that it has called in that minute
 
-    def add_event(self, event: Event, offset: int, at: float) -> None:
+    def add_event(self, event: Event, result: EventResult, offset: int, at: float) -> None:
         """Note an event that the session has accepted."""
         summary = self.summary
-        if summary.outcome is not None and transition_of(event).starts_run:
-            summary.outcome = summary.in_force = None
-            summary.events, summary.recent_offsets, summary.restarted_at = 0, b"", summary.last_at
-            summary.agent = event.agent or summary.agent
-            summary.parent = event.parent_session_id or summary.parent
+        if result.follows_a_run and summary.events:
+            self._begin_run(event, at)
+        summary.run_id = result.run_id
         if summary.agent is None:
             summary.agent = event.agent
         if summary.parent is None:
@@ -43,6 +48,16 @@ class SessionStats(Struct, array_like=True, gc=False):
             summary.outcome, self.patterns = event.outcome or summary.outcome or "ended", None
         elif type(event) is Pardon or type(event) is Resume:
             summary.lifted_at = at
+
+    def _begin_run(self, event: Event, at: float) -> None:
+        summary = self.summary
+        summary.earlier_runs = summary.runs[-MAX_EARLIER_RUNS:]
+        summary.restarted_at, summary.began_at = summary.last_at, at
+        summary.cost_before, summary.tokens_before = summary.cost_usd, summary.tokens
+        summary.outcome = summary.in_force = None
+        summary.events, summary.recent_offsets = 0, b""
+        summary.agent = event.agent or summary.agent
+        summary.parent = event.parent_session_id or summary.parent
 
     def add_decision(self, decision: DecisionSummary) -> None:
         summary = self.summary

@@ -23,11 +23,12 @@ export function drawResults({ count: matches, sessions }, now) {
 
 function drawBanners({ holds, health, now, sessions, prefix }) {
   const { cap } = holds;
-  const outage = ({ tool, sessions, error, since }) => banner(
+  const outage = ({ tool, sessions, error, since, stopped }) => banner(
     "escalate", `Shared outage: ${tool}`,
     `${plural(sessions, "session")} failing for ${duration(now - since)}`,
     error && ` with “${error}”`,
     ". Loop stops caused by this tool are held back; budgets still apply.",
+    stopped.length > 0 && h("p", `${plural(stopped.length, "session")} stopped before it was recognised: `, sessionLinks(stopped)),
   );
   show(
     $("banners"),
@@ -40,6 +41,11 @@ function drawBanners({ holds, health, now, sessions, prefix }) {
   document.body.classList.toggle("vacant", !sessions.known);
   const flag = prefix === "loopwarden" ? "" : ` --prefix ${prefix}`;
   $("welcome-command").textContent = `loopwarden send${flag} FILE`;
+}
+
+function sessionLinks(ids, most = 10) {
+  const links = ids.slice(0, most).flatMap((id, index) => [index > 0 && ", ", sessionLink(id, h("a", id))]);
+  return [...links, ids.length > most && ", …"];
 }
 
 function drawFigures({ sessions, total }) {
@@ -75,7 +81,7 @@ function drawSessions({ stuck, kills, shadow, sessions, now }) {
   const cut = sessions.stuck > stuck.length;
   $("stuck-note").textContent = cut ? `the worst ${stuck.length} of ${count(sessions.stuck)}` : "worst first";
   list($("stuck"), stuck.map((s) => sessionEntry(s, now)), "Nobody is stuck.");
-  const kill = (k) => entry(k, pill(k.kill), clock(k.at));
+  const kill = (k) => entry(k, pill(k.kill), [k.outage && `outage of ${k.outage}`, clock(k.at)].filter(Boolean).join(" · "));
   list($("kills"), kills.map(kill), "No session has been stopped.");
   const would = { warn: "Would warn", stop: "Would stop", escalate: "Would escalate" };
   const dry = (d) => entry({ ...d, agent: null }, pill(d.action, would[d.action]), clock(d.at, false));

@@ -27,8 +27,8 @@ export function clearSession(id, message) {
 
 export function drawSession({ session, children, steps, earlier }) {
   const running = ["running", "warn"].includes(session.state);
-  $("stop").disabled = !running;
-  $("pardon").disabled = !running && !["stop", "escalate"].includes(session.state);
+  $("stop").disabled = session.until_pardoned || !(running || session.kill);
+  $("pardon").disabled = !(running || session.kill);
   show($("session-facts"), facts(session, children), session.reason && explanation(session));
 
   const timeline = $("timeline");
@@ -41,6 +41,7 @@ export function drawSession({ session, children, steps, earlier }) {
 function facts(session, children) {
   const texts = [
     session.agent,
+    session.run_id && session.run_id !== "#1" && `run ${session.run_id}`,
     plural(session.calls, "call"),
     session.errors && plural(session.errors, "error"),
     session.cost_usd && money(session.cost_usd),
@@ -56,9 +57,10 @@ function facts(session, children) {
   );
 }
 
-function explanation({ state, strategy, reason, kill }) {
+function explanation({ state, strategy, reason, kill, until_pardoned }) {
   const tone = kill ? "stop" : state;
-  return banner(tone, ruleName(strategy), h("div", reason), KILLS[kill] && h("p", KILLS[kill]));
+  const notes = [KILLS[kill], until_pardoned && "Its later runs are stopped too, until it is pardoned."];
+  return banner(tone, ruleName(strategy), h("div", reason), notes.map((note) => note && h("p", note)));
 }
 
 function decision({ action, shadow, reason }) {

@@ -1,6 +1,6 @@
 from loopwarden.schemas import Bounds, Pardon, SessionEnd, SessionStart, Stop
 from loopwarden.schemas.events import Hold
-from tests.support.fleet import Bench, step
+from tests.support.fleet import Bench, call, step
 
 
 def child(name, parent, n=1, **fields):
@@ -93,3 +93,50 @@ def test_ended_children_are_kept_while_their_parent_is():
     assert bench.fleet.sessions.expire(bench.now + 7200) == ["alone"]
     assert sorted(bench.fleet.sessions.expire(bench.now + 86_400)) == ["c", "top"]
     assert not bench.fleet.sessions.children
+
+
+def test_a_child_that_retries_is_stopped_again():
+    bench = Bench()
+    bench.send(step("top", 1), child("c", "top"), *[call("top")] * 5)
+    for retry in range(3):
+        bench.wait()
+        assert bench.sessions["c"].level == "stop"
+        bench.send(SessionEnd(session_id="c", outcome="stopped"), child("c", "top", retry))
+        assert bench.sessions["c"].level == "continue"
+
+
+def test_a_parent_that_restarts_at_once_loses_its_old_children_only():
+    bench = Bench()
+    bench.send(step("top", 1), child("old", "top"), child("grandchild", "old"))
+    bench.wait()
+    bench.send(*[call("top")] * 5, SessionEnd(session_id="top", outcome="stopped"))
+    bench.send(step("top", 2), child("new", "top"))
+    bench.wait(2)
+    assert stops(bench).keys() == {"top", "old", "grandchild"}
+    bench.send(SessionEnd(session_id="old", outcome="stopped"), child("old", "top"))
+    bench.wait(2)
+    assert {bench.sessions[name].level for name in ("top", "old", "new")} == {"continue"}
+
+
+def test_a_reused_child_charges_each_run_of_its_parent_only_its_own():
+    bench = Bench()
+    for _ in range(12):
+        bench.send(SessionStart(session_id="top", bounds=Bounds(max_cost_usd=5)))
+        bench.send(*[child("c", "top", cost_usd=1.0), SessionEnd(session_id="c")] * 3)
+        bench.wait()
+        assert bench.sessions["top"].usage.cost_usd == 3.0
+        bench.send(SessionEnd(session_id="top"))
+        bench.wait()
+
+
+def test_the_fleets_events_for_one_run_do_not_reach_the_next():
+    bench = Bench()
+    bench.send(step("top", 1), child("c", "top", cost_usd=1.0), step("boss", 1))
+    bench.send(Stop(session_id="boss"), child("d", "boss"))
+    bench.report()
+    on_their_way = [event for _, event in bench.fleet.step(bench.now)]
+    assert {event.session_id for event in on_their_way} == {"top", "d"}
+    for name in ("top", "d"):
+        bench.send(SessionEnd(session_id=name, outcome="success"), step(name, 2))
+    bench.send(*on_their_way)
+    assert (bench.sessions["top"].usage.cost_usd, bench.sessions["d"].level) == (0, "continue")

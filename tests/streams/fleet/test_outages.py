@@ -1,6 +1,8 @@
 import msgspec
+import pytest
 
 from loopwarden.detectors import Warden
+from loopwarden.streams.fleet import views
 from loopwarden.streams.fleet.incidents import LEASE_SECONDS, Incidents
 from loopwarden.streams.fleet.model import Fleet
 from tests.support.fleet import Bench, call, failure, step
@@ -43,23 +45,84 @@ def test_failures_need_no_status():
     assert (bench.announced(), bench.killed()) == ([BEGAN], set())
 
 
-def test_one_session_too_few_is_no_outage():
+def arrive(bench, count, over, seconds=60):
+    """Sessions reach the tool one after another, and each then retries every 2 s."""
+    for quarter in range(seconds * 4):
+        for n in range(count):
+            waited = quarter - round(4 * over * n / count)
+            if waited >= 0 and waited % 8 == 0:
+                bench.send(failure(f"s{n}", output="503 Service Unavailable"))
+        bench.wait(0.25)
+
+
+@pytest.mark.parametrize(("count", "over"), [(60, 30), (8, 30), (8, 0), (3, 15)])
+def test_none_is_stopped_when_most_callers_meet_a_services_failure(count, over):
     bench = Bench()
-    retry(bench, 30, NAMES[:49])
-    assert bench.announced() == []
-    assert len(bench.killed()) == 49
+    bench.send(*(step(f"earlier{n}", 0, tool="search") for n in range(100)))
+    bench.wait(1)
+    arrive(bench, count, over, seconds=150)
+    assert (bench.announced(), bench.killed()) == ([BEGAN], set())
+    bench.send(*(step(f"s{n}", 1, tool="search") for n in range(count)))
+    bench.wait(6)
+    assert bench.announced() == [BEGAN, ENDED]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_one_or_two_that_retry_for_ever_are_stopped(count):
+    bench = Bench()
+    arrive(bench, count, 0, seconds=16 if count == 1 else 40)
+    assert (bench.announced(), bench.killed()) == ([], {*NAMES[:count]})
+
+
+def test_the_last_one_left_in_an_outage_is_stopped():
+    bench = Bench()
+    retry(bench, 10, NAMES[:8])
+    retry(bench, 70, NAMES[:1])
+    assert (bench.announced(), bench.killed()) == ([BEGAN, ENDED], {"s0"})
+
+
+def test_a_few_that_fail_while_most_succeed_are_stopped():
+    bench = Bench()
+    for n in range(10):
+        bench.send(*(failure(name) for name in NAMES[:8]))
+        bench.wait(1)
+        bench.send(*(step(name, n, tool="search") for name in NAMES[8:20]))
+        bench.wait(1)
+    assert (bench.announced(), bench.killed()) == ([], {*NAMES[:8]})
+
+
+def test_an_error_that_is_no_services_takes_many_sessions():
+    for count, expected in [(49, ([], 49)), (50, ([BEGAN], 0))]:
+        bench = Bench()
+        retry(bench, 30, NAMES[:count], output="the index is locked")
+        assert (bench.announced(), len(bench.killed())) == expected
+
+
+def test_stops_just_before_an_outage_are_shown_as_part_of_it():
+    bench = Bench()
+    bench.send(*[call("looper")] * 5)
+    retry(bench, 12, ["early"])
+    retry(bench, 6, NAMES[:4])
+    (outage,) = (decision for decision in bench.decisions if decision.scope == "fleet")
+    assert outage.reason.endswith("Stopped before it was recognised: early")
+    view = views.overview(bench.fleet, bench.now, 300)
+    assert view["holds"]["outages"][0]["stopped"] == ["early"]
+    assert {k["session_id"]: k["outage"] for k in view["kills"]} == {
+        "early": "search",
+        "looper": None,
+    }
 
 
 def test_failures_must_be_alike_recent_and_unresolved():
-    bench = Bench()
+    bench, locked = Bench(), "the index is locked"
     bench.send(*(failure(name, output=f"no {'xy'[n % 2]} here") for n, name in enumerate(NAMES)))
-    bench.send(*(failure(name, tool=f"tool{n % 2}") for n, name in enumerate(NAMES)))
+    bench.send(*(failure(name, f"tool{n % 2}", locked) for n, name in enumerate(NAMES)))
     for name in NAMES:
         bench.send(failure(name, tool="flaky"))
         bench.wait(0.25)
         bench.send(step(name, 1, tool="flaky"))
     for name in NAMES:
-        bench.send(failure(name, tool="slow"))
+        bench.send(failure(name, "slow", locked))
         bench.wait(2)
     assert bench.announced() == []
 
@@ -130,7 +193,7 @@ def test_replaying_the_log_agrees():
     bench = Bench()
     retry(bench, 20)
     bench.wait(61)
-    retry(bench, 20, NAMES[:5])
+    retry(bench, 20, NAMES[:1])
     replayed = set()
     for log in bench.logs:
         warden = Warden(bench.policy)

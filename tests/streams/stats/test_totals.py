@@ -133,5 +133,5 @@ def test_the_fleet_agrees_with_the_core_after_a_late_stop_and_a_second_end():
     bench.send(SessionEnd(session_id="killed", outcome="stopped"), SessionEnd(session_id="killed"))
     bench.report()
     late, killed = (views.summary(bench.fleet.sessions.by_id[name]) for name in ("late", "killed"))
-    assert late["state"] == bench.sessions["late"].level == "stop"
+    assert late["state"] == "running" and bench.sessions["late"].level == "continue"
     assert killed["kill"] == "confirmed"
