@@ -5,7 +5,7 @@ import uuid
 import click
 
 from ..client.connection import Connection
-from ..schemas.decisions import Action, Decision
+from ..schemas.decisions import Action
 from ..schemas.text import printable
 from ..schemas.wire import event_from
 from .options import Command, json_option, kafka_options, with_options
@@ -40,7 +40,7 @@ def send_command(
     wait: float,
     as_json: bool,
     connection: Connection,
-) -> Decision | None:
+) -> None:
     """`otherwise` says why a worker might decide nothing."""
     import asyncio
 
@@ -53,7 +53,8 @@ def send_command(
     )
     if decision:
         print_decision(decision, as_json)
+        if decision.seq == 0 and decision.agent is None:
+            err.print("No run with this id was under way; is it spelt right?", style="yellow")
     elif wait:
         cause = f"{otherwise}, or no worker has read it yet"
         err.print(f"No decision in {wait:g} s: {cause}", style="yellow", soft_wrap=True)
-    return decision

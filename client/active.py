@@ -10,9 +10,14 @@ The TypeScript client has the same rule in `js/src/active.ts`. Both are tested a
 
 import time
 from collections import OrderedDict
+from heapq import merge
 from typing import NamedTuple, Protocol, TypeVar
 
+from cachetools import TTLCache
+
 from ..schemas.decisions import Action, Decision
+
+_MAX_ENDINGS, _ENDING_SECONDS = 20_000, 24 * 3600
 
 
 class HasAction(Protocol):
@@ -33,20 +38,22 @@ def in_force_after(before: tuple[D, ...], decision: D) -> tuple[D, ...]:
 
 
 class Received(NamedTuple):
-    """A decision and the time at which it was published."""
+    """A decision, and two times by this machine's clock."""
 
     decision: Decision
-    at: float
+    at: float  # when it was published
+    caused_at: float  # when the event behind it happened, however late that was judged
 
     @property
     def action(self) -> Action:
         return self.decision.action
 
     def caused_since(self, since: float | None) -> bool:
-        """Whether the event behind it happened at or after `since`, however late it was judged."""
-        ts = self.decision.ts
-        # Kafka's times are cut to the millisecond.
-        return since is None or (self.at + 0.001 if ts is None else ts) >= since
+        return since is None or self.caused_at >= since
+
+    def applies(self, since: float | None) -> bool:
+        """Whether it holds for the run that began at `since`."""
+        return self.decision.until_pardoned or self.caused_since(since)
 
 
 class _Session(NamedTuple):
@@ -54,11 +61,17 @@ class _Session(NamedTuple):
     active_at: float
 
 
+class _Ending(NamedTuple):
+    run_id: str | None  # known if the run was halted
+    at: float
+
+
 class ActiveDecisions:
     """Applies `in_force_after` to many sessions. Threads that change it need a lock.
 
     A session is forgotten after `idle_seconds` without a decision or a `touch`. Beyond
-    `max_sessions`, the one that has been idle longest is forgotten.
+    `max_sessions`, the one that has been idle longest is forgotten. Neither befalls one that is
+    stopped until it is pardoned.
     """
 
     def __init__(
@@ -66,23 +79,26 @@ class ActiveDecisions:
     ) -> None:
         self._idle_seconds, self._max_sessions = idle_seconds, max_sessions
         self._sessions = OrderedDict[str, _Session]()  # the longest idle first
+        self._until_pardoned: dict[str, _Session] = {}
+        self._endings = TTLCache[str, _Ending](_MAX_ENDINGS, _ENDING_SECONDS)
 
     def add(self, received: Received) -> None:
         """Take in the next decision. One about the whole fleet changes no session."""
-        if received.decision.scope != "session":
-            return
         session_id = received.decision.session_id
-        before = self._sessions.get(session_id)
-        if in_force := in_force_after(before.in_force if before else (), received):
+        if received.decision.scope != "session" or self._is_late(received):
+            return
+        in_force = in_force_after(self.in_force(session_id), received)
+        self._sessions.pop(session_id, None)
+        self._until_pardoned.pop(session_id, None)
+        if received.decision.until_pardoned:
+            self._until_pardoned[session_id] = _Session(in_force, received.at)
+        elif in_force:
             self._store(session_id, _Session(in_force, received.at))
-        else:
-            self.forget(session_id)
-        self._expire()
 
     def in_force(self, session_id: str) -> tuple[Received, ...]:
         """Nothing, one decision, or a stop and its escalation."""
         self._expire()
-        session = self._sessions.get(session_id)
+        session = self._sessions.get(session_id) or self._until_pardoned.get(session_id)
         return session.in_force if session else ()
 
     def cause(self, session_id: str, since: float | None = None) -> Decision | None:
@@ -90,20 +106,39 @@ class ActiveDecisions:
 
         `since` is when the present run began. It rules out earlier runs with the same id.
         """
-        return next((r.decision for r in self.in_force(session_id) if r.caused_since(since)), None)
+        return next((r.decision for r in self.in_force(session_id) if r.applies(since)), None)
 
     def halted(self) -> list[tuple[Received, ...]]:
         """What is in force for each halted session, the longest idle first."""
         self._expire()
-        return [s.in_force for s in self._sessions.values() if s.in_force[0].decision.halts]
+        sessions = merge(
+            self._sessions.values(), self._until_pardoned.values(), key=lambda s: s.active_at
+        )
+        return [s.in_force for s in sessions if s.in_force[0].decision.halts]
 
     def touch(self, session_id: str) -> None:
         """Note that the session is still active, which postpones its expiry."""
-        if in_force := self.in_force(session_id):
+        if (in_force := self.in_force(session_id)) and session_id in self._sessions:
             self._store(session_id, _Session(in_force, time.time()))
 
-    def forget(self, session_id: str) -> None:
+    def lift(self, session_id: str) -> None:
+        """Drop what is in force for the session's run. An operator's stop stays."""
         self._sessions.pop(session_id, None)
+
+    def end_run(self, session_id: str) -> None:
+        """The same, for a run that is over: decisions about it that are yet to come are dropped."""
+        session = self._sessions.pop(session_id, None)
+        last = session.in_force[-1].decision if session else None
+        self._endings[session_id] = _Ending(
+            last.run_id if last and last.halts else None, time.time()
+        )
+
+    def _is_late(self, received: Received) -> bool:
+        decision, ending = received.decision, self._endings.get(received.decision.session_id)
+        if ending is None or decision.action == "continue" or decision.until_pardoned:
+            return False
+        same_run = decision.run_id is not None and decision.run_id == ending.run_id
+        return same_run or received.caused_at <= ending.at
 
     def _store(self, session_id: str, session: _Session) -> None:
         self._sessions[session_id] = session

@@ -4,20 +4,24 @@
 # pyright: reportUnknownArgumentType=false
 
 import logging
+import time
 from collections.abc import AsyncGenerator, Callable
 
 from cachetools import FIFOCache
 
+from ..schemas.decisions import CAUSED_AT_HEADER
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import decode_decision
 from .active import Received
 from .connection import Connection
 from .kafka import OUTAGE_ERRORS, Record, consumer, partitions_of, wait_for_kafka
+from .log_clock import LogClock
 from .topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
 REMEMBERED = 100_000  # ids of decisions, for dropping duplicates
+_REMEMBERED_SECONDS = 30 * 24 * 3600  # workers use an id again only after longer than this
 
 
 async def follow(
@@ -41,10 +45,11 @@ async def follow(
             await ensure_topics(connection)
             async with consumer(connection) as client:
                 partitions = await partitions_of(client, topic)
+                ends = await client.end_offsets(partitions)
+                reader.new_from = {p.partition: offset for p, offset in ends.items()}
                 if not reader.ends:
-                    ends = await client.end_offsets(partitions)
                     starts = await client.beginning_offsets(partitions) if from_beginning else ends
-                    reader.ends = {p.partition: offset for p, offset in ends.items()}
+                    reader.ends = reader.new_from
                     reader.positions = {p.partition: offset for p, offset in starts.items()}
                 for partition in partitions:
                     client.seek(partition, reader.positions.get(partition.partition, 0))
@@ -63,10 +68,12 @@ class _Reader:
     """Where we are in the topic. It outlasts any one connection."""
 
     def __init__(self, on_live: Callable[[], None]) -> None:
-        self.ends: dict[int, int] = {}
+        self.ends: dict[int, int] = {}  # when we first connected
+        self.new_from: dict[int, int] = {}  # and when we last did
         self.positions: dict[int, int] = {}
         self._on_live: Callable[[], None] | None = on_live
-        self._seen = FIFOCache[str, None](REMEMBERED)
+        self._seen = FIFOCache[str, float](REMEMBERED)  # when each was published
+        self._clock = LogClock()
 
     def note_progress(self) -> None:
         if self._on_live and all(self.positions[p] >= end for p, end in self.ends.items()):
@@ -81,7 +88,12 @@ class _Reader:
         except InvalidDecision as error:
             log.warning("Skipped %s offset %d: %s", record.topic, record.offset, error)
             return None
-        if decision.id in self._seen:
+        published, now = record.timestamp / 1000, time.time()
+        if record.offset >= self.new_from.get(record.partition, 0):
+            self._clock.measure(published, now)
+        if decision.id in self._seen and published - self._seen[decision.id] < _REMEMBERED_SECONDS:
             return None
-        self._seen[decision.id] = None
-        return Received(decision, record.timestamp / 1000)
+        self._seen[decision.id] = published
+        caused = dict(record.headers).get(CAUSED_AT_HEADER) or b""
+        logged = int(caused[:16]) / 1000 if caused.isdigit() else None
+        return self._clock.received(decision, published, logged, now)

@@ -21,6 +21,7 @@ from msgspec.structs import asdict
 from ..schemas.bounds import Bounds, Contract
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Event, Labels
+from . import own_runs
 from .connection import Connection
 from .outbox import EmitterOutbox, Stats
 from .scrub import Scrubber
@@ -171,13 +172,17 @@ class AsyncEmitter(BaseEmitter):
 
 
 class SessionEmitter:
-    """Emits the events of one session, numbered from 0. Further `fields` go on the event."""
+    """Emits the events of one session, numbered from 0. Further `fields` go on the event.
+
+    Each event has the `run_id` of the run under way. After `end`, another begins.
+    """
 
     def __init__(self, emitter: BaseEmitter, session_id: str, fields: Fields) -> None:
         self.session_id = session_id
         self.started_at = time.time()
         self.last_seq = -1
         self._emitter, self._fields = emitter, {"session_id": session_id, **fields}
+        self._run_id = own_runs.begin(self.started_at)
         self._numbers = itertools.count()
 
     def tool_call(
@@ -214,11 +219,14 @@ class SessionEmitter:
     def end(
         self, outcome: Literal["success", "failure", "stopped"] | None = None, **fields: Any
     ) -> bool:
-        return self._emit(type="session_end", outcome=outcome, **fields)
+        taken = self._emit(type="session_end", outcome=outcome, **fields)
+        own_runs.end(self._run_id)
+        self._run_id = own_runs.begin(time.time())
+        return taken
 
     def _emit(self, /, **fields: Any) -> bool:
         self.last_seq = seq = next(self._numbers)
-        return self._emitter.emit({**self._fields, "seq": seq, **fields})
+        return self._emitter.emit({**self._fields, "seq": seq, "run_id": self._run_id, **fields})
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class SessionStopped(LoopwardenError):
 class KillSwitch:
     """Kills a task or a process when its session is stopped.
 
-    `since` is when the run began, by default now. A decision about earlier events belongs to an
-    earlier run with the same id, and kills nothing.
+    `since` is when the run began by this machine's clock, by default now. A decision about earlier
+    events belongs to an earlier run with the same id, and kills nothing unless it is an operator's.
     """
 
     def __init__(self, subscriber: Subscriber, emitter: BaseEmitter) -> None:
@@ -69,12 +69,14 @@ class KillSwitch:
         """End the process's group if the session is stopped. Returns a function to undo this."""
         _group_of(process)
 
-        def end() -> None:
+        def end(decision: Decision) -> None:
             if end_process_group(process, grace):
-                self._confirm(session_id)
+                self._confirm(decision)
 
         def on_kill(decision: Decision) -> None:
-            thread = threading.Thread(target=end, name="loopwarden-kill", daemon=False)
+            thread = threading.Thread(
+                target=end, args=[decision], name="loopwarden-kill", daemon=False
+            )
             with self._lock:
                 self._killing = [*filter(threading.Thread.is_alive, self._killing), thread]
                 thread.start()
@@ -112,15 +114,17 @@ class KillSwitch:
         def on_end(_: object) -> None:  # runs before the task's awaiter can reuse the id
             untie()
             if kills:
-                self._confirm(session_id)
+                self._confirm(kills[0])
 
         untie = self._subscriber.watch(session_id, partial(_on_loop_of, task, cancel), since)
         task.add_done_callback(on_end)
         return kills
 
-    def _confirm(self, session_id: str) -> None:
-        self._subscriber.forget(session_id)
-        self._emitter.emit(SessionEnd(session_id=session_id, outcome="stopped"))
+    def _confirm(self, kill: Decision) -> None:
+        """It names the run, so that it cannot end the next one. An operator's stop is for any."""
+        self._subscriber.forget(kill.session_id)
+        run_id = None if kill.until_pardoned else kill.run_id
+        self._emitter.emit(SessionEnd(session_id=kill.session_id, outcome="stopped", run_id=run_id))
 
 
 def cancel_task(task: asyncio.Future[Any], then: Callable[[], object] = lambda: None) -> None:

@@ -126,8 +126,9 @@ class Subscriber:
         return [stop.decision for stop, *_ in halts if stop.decision.is_kill]
 
     def forget(self, session_id: str) -> None:
+        """Say that the session's run is over. Only an operator's stop outlasts that."""
         with self._changed:
-            self._active.forget(session_id)
+            self._active.end_run(session_id)
 
     def wait_for(
         self, session_id: str, timeout: float, since: float | None = None
@@ -218,13 +219,14 @@ class Subscriber:
 
     def _receive(self, received: Received) -> None:
         self._warned = False
-        if self._wanted(received.decision):
+        wanted = self._wanted(received.decision)
+        if wanted or received.action == "continue":  # the next run may be another agent's
             with self._changed:
                 self._active.add(received)
                 self._changed.notify_all()
-            if self._ready.is_set():
-                self._run_callbacks(received)
-                self._tell_watchers(received)
+        if wanted and self._ready.is_set():
+            self._run_callbacks(received)
+            self._tell_watchers(received.decision.session_id)
 
     def _catch_up(self) -> None:
         """Pass on the old stops that are still in force, now that the whole topic is read."""
@@ -235,21 +237,21 @@ class Subscriber:
         for received in chain.from_iterable(halts):
             if received.caused_since(self._since):
                 self._run_callbacks(received)
-            self._tell_watchers(received)
+            self._tell_watchers(received.decision.session_id)
 
     def _run_callbacks(self, received: Received) -> None:
         decision = received.decision
         self._call([*self._callbacks["any"], *self._callbacks[_kind_of(decision)]], decision)
 
-    def _tell_watchers(self, received: Received) -> None:
-        session_id = received.decision.session_id
-        if received.decision.is_kill:
-            with self._changed:
-                due = [
-                    w for w in self._watches.get(session_id, ()) if received.caused_since(w.since)
-                ]
-                self._unwatch(session_id, due)
-            self._call([watch.callback for watch in due], received.decision)
+    def _tell_watchers(self, session_id: str) -> None:
+        with self._changed:
+            causes = {
+                w: self.standing(session_id, w.since) for w in self._watches.get(session_id, ())
+            }
+            kills = {watch: cause for watch, cause in causes.items() if cause and cause.is_kill}
+            self._unwatch(session_id, [*kills])
+        for watch, kill in kills.items():
+            self._call([watch.callback], kill)
 
     def _unwatch(self, session_id: str, watches: list[_KillWatch]) -> None:
         with self._changed:

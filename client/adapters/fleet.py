@@ -7,9 +7,10 @@ from typing import Self
 
 from ...schemas.decisions import Decision
 from ...schemas.events import Event, Labels
+from .. import own_runs
 from ..connection import Connection
 from ..scrub import Scrubber
-from .runs import BaseSupervisor, Run
+from .runs import BaseSupervisor, Run, asked_for
 
 _IDLE_SECONDS = 24 * 3600
 
@@ -43,11 +44,18 @@ class FleetSupervisor(BaseSupervisor):
         )
         self.subscriber.start()
 
+    def new_run_id(self, started_at: float) -> str:
+        return own_runs.begin(started_at)
+
     def send(self, event: Event) -> None:
         self.emitter.emit(event)
 
     def standing(self, run: Run) -> Decision | None:
-        return self.subscriber.standing(run.session_id, since=run.started_at)
+        """A run whose id got a suffix also obeys an operator's stop of the id that it asked for."""
+        if decision := self.subscriber.standing(run.session_id, since=run.started_at):
+            return decision
+        decision = self.subscriber.standing(asked_for(run.session_id))
+        return decision if decision and decision.until_pardoned else None
 
     def close(self, timeout: float | None = None) -> None:
         """Send what is still buffered, and leave Kafka. This also happens at exit."""

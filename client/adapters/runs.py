@@ -1,6 +1,7 @@
 """One run of an agent, as every adapter reports it and asks about it."""
 
 import itertools
+import re
 import threading
 import time
 import uuid
@@ -10,10 +11,17 @@ from typing import Any, Literal, Self
 from ...schemas.decisions import Decision
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Event, SessionEnd, ToolCall
+from .. import own_runs
 
 Outcome = Literal["success", "failure", "stopped"]
 
 _SWEEP_SECONDS = 60
+_SUFFIX = re.compile(r"/[0-9a-f]{8}\Z")
+
+
+def asked_for(session_id: str) -> str:
+    """The id without the suffix that `BaseSupervisor.start` may have given it."""
+    return _SUFFIX.sub("", session_id)
 
 
 class AgentStopped(LoopwardenError):
@@ -60,6 +68,10 @@ class BaseSupervisor(ABC):
                 del self._runs[run.session_id]
                 self._forget(run.session_id)
 
+    def new_run_id(self, started_at: float) -> str | None:
+        """A run needs no id where its decisions come at once."""
+        return None
+
     @abstractmethod
     def send(self, event: Event) -> None:
         """Have an event judged. This neither waits for anything outside the process nor raises."""
@@ -88,7 +100,7 @@ class Run:
         self.session_id = session_id
         self.agent = supervisor.agent
         self.started_at = self.active_at = time.time()
-        self._supervisor = supervisor
+        self._supervisor, self._run_id = supervisor, supervisor.new_run_id(self.started_at)
         self._seqs = itertools.count()
         self._replied_at: float | None = None
         self._tokens, self._cost_usd = 0, 0.0
@@ -151,6 +163,8 @@ class Run:
         """End the run; later calls do nothing. With no `outcome`, it is recorded as unknown."""
         with self._lock:
             self._send(SessionEnd, ts=time.time(), outcome=outcome)
+            if self._run_id and not self._ended:
+                own_runs.end(self._run_id)
             self._ended = True
         self._supervisor.release(self)
 
@@ -163,5 +177,5 @@ class Run:
     def _send(self, kind: type[Event], **fields: Any) -> None:
         if not self._ended:
             agent = self.agent[:256] if self.agent else None
-            event = kind(session_id=self.session_id, seq=next(self._seqs), agent=agent, **fields)
-            self._supervisor.send(event)
+            fields |= {"run_id": self._run_id, "seq": next(self._seqs), "agent": agent}
+            self._supervisor.send(kind(session_id=self.session_id, **fields))

@@ -66,9 +66,9 @@ class Supervisor(BaseSupervisor):
             decisions = list(self._warden.judge(event))
             for decision in decisions:
                 if not decision.shadow:
-                    self._active.add(Received(decision, time.time()))
+                    self._active.add(Received(decision, now := time.time(), now))
         return decisions
 
     def _forget(self, session_id: str) -> None:
         self._warden.sessions.pop(session_id, None)
-        self._active.forget(session_id)
+        self._active.lift(session_id)

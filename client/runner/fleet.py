@@ -28,7 +28,7 @@ class FleetLink:
         self._at_a_bound = at_a_bound
         self.stop = asyncio.Future[Decision]()
         self._session = session
-        self.since = time.time()
+        self.since = session.started_at if session else time.time()
 
     def begin(self, plan: Plan, left: Bounds, resumed: bool) -> None:
         """Declare only what is `left` of the bounds: the worker may have forgotten the usage."""
@@ -50,10 +50,10 @@ class FleetLink:
             self._session.end("success" if state.status == "contract_met" else "stopped")
 
     def on_decision(self, decision: Decision) -> None:
-        stale = decision.ts is not None and decision.ts < self.since  # about an earlier stage
+        """Takes a decision that applies to this stage."""
         # The worker sees our own bounds fire too, perhaps while the last check is still running.
         echo = decision.strategy.startswith("bound_") and self._at_a_bound()
-        if decision.is_kill and not (stale or echo or self.stop.done()):
+        if decision.is_kill and not (echo or self.stop.done()):
             self.stop.set_result(decision)
 
 
@@ -69,13 +69,15 @@ async def fleet_link(
 
     emitter = AsyncEmitter(connection, agent=plan.agent)
     link = FleetLink(emitter.session(plan.session_id), at_a_bound)
+    subscriber = Subscriber(connection, sessions=glob.escape(plan.session_id), since=link.since)
+
+    @subscriber.on_decision
+    def pass_on(decision: Decision) -> None:
+        if decision.halts and subscriber.standing(plan.session_id, link.since):
+            link.on_decision(decision)
+
     try:
-        async with Subscriber(
-            connection,
-            sessions=glob.escape(plan.session_id),
-            since=link.since,
-            on_decision=link.on_decision,
-        ):
+        async with subscriber:
             yield link
     finally:
         if not await emitter.flush(FLUSH_SECONDS):

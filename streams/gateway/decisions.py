@@ -2,16 +2,18 @@
 
 A stream opens with the stops that stand (`event: standing`), or with what a client that sends
 `Last-Event-ID` has missed. Then come `event: ready`, which has no data, and each new decision.
+On request a decision comes with the `age` of its cause, which holds whatever a client's clock says.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from ...schemas.decisions import Decision
+from ...client.active import Received
 from ...schemas.text import printable
 from ...schemas.wire import encode
 from .feed import DecisionFeed
@@ -40,42 +42,49 @@ class Decisions:
         return stream
 
     async def _relay(self, request: web.Request, stream: web.StreamResponse) -> None:
-        wanted, news, arrived = _filter(request), list[Decision](), asyncio.Event()
+        wanted, news, arrived = _filter(request), list[Received](), asyncio.Event()
 
-        def note(decision: Decision) -> None:
-            if wanted(decision) and len(news) <= _BACKLOG:
-                news.append(decision)
+        def note(received: Received) -> None:
+            if wanted(received) and len(news) <= _BACKLOG:
+                news.append(received)
                 arrived.set()
 
         with self.feed.listening(note):
             await stream.write(self._opening(request, wanted))
             while len(news) <= _BACKLOG:
-                text = b"".join(map(_message, news))
+                text = b"".join(_message(request, each) for each in news)
                 news.clear()
                 arrived.clear()
                 await stream.write(text)
                 await _wait(arrived, stream)
 
-    def _opening(self, request: web.Request, wanted: Callable[[Decision], bool]) -> bytes:
+    def _opening(self, request: web.Request, wanted: Callable[[Received], bool]) -> bytes:
         missed = self.feed.since(request.headers.get("Last-Event-ID", ""))
         if missed is None:
             stops = filter(wanted, self.feed.stops())
-            parts = (b"event: standing\ndata: %s\n\n" % encode(stop) for stop in stops)
+            parts = (b"event: standing\n" + _fields(request, stop) for stop in stops)
         else:
-            parts = map(_message, filter(wanted, missed))
+            parts = (_message(request, each) for each in filter(wanted, missed))
         return b"".join(parts) + b"event: ready\n\n"
 
 
-def _filter(request: web.Request) -> Callable[[Decision], bool]:
+def _filter(request: web.Request) -> Callable[[Received], bool]:
     sessions, agents = (set(request.query.getall(name, ())) for name in ("session_id", "agent"))
-    return lambda decision: (
-        (not sessions or decision.session_id in sessions)
-        and (not agents or decision.agent in agents)
+    return lambda received: (
+        (not sessions or received.decision.session_id in sessions)
+        and (not agents or received.decision.agent in agents)
     )
 
 
-def _message(decision: Decision) -> bytes:
-    return b"id: %s\ndata: %s\n\n" % (printable(decision.id).encode(), encode(decision))
+def _message(request: web.Request, received: Received) -> bytes:
+    return b"id: %s\n%s" % (printable(received.decision.id).encode(), _fields(request, received))
+
+
+def _fields(request: web.Request, received: Received) -> bytes:
+    data = b"data: %s\n\n" % encode(received.decision)
+    if "X-Loopwarden-Age" not in request.headers:
+        return data
+    return b"age: %.4f\n%s" % (max(time.time() - received.caused_at, 0.0), data)
 
 
 async def _wait(event: asyncio.Event, stream: web.StreamResponse) -> None:

@@ -30,13 +30,14 @@ class Events:
         body = await read_body(request)
         encoded, ended = await in_thread_if_large(body, lambda: self._read(body))
         await self.publisher.publish(encoded, KAFKA_TIMEOUT)
-        for session_id in ended:
-            self.feed.forget(session_id)
+        for end in ended:
+            self.feed.end_run(end)
         return json_response({"accepted": len(encoded)})
 
-    def _read(self, body: bytes) -> tuple[list[EncodedEvent], list[str]]:
-        """What to publish, and the sessions that have ended."""
-        encoded, ended, invalid = list[EncodedEvent](), list[str](), list[dict[str, Any]]()
+    def _read(self, body: bytes) -> tuple[list[EncodedEvent], list[SessionEnd]]:
+        """What to publish, and the `session_end` of each session that it leaves ended."""
+        encoded, invalid = list[EncodedEvent](), list[dict[str, Any]]()
+        ended: dict[str, SessionEnd] = {}
         for index, (place, value) in enumerate(_values(body)):
             if index == MAX_EVENTS:
                 raise Refusal(413, f"more than {MAX_EVENTS} events; send them in several requests")
@@ -44,14 +45,17 @@ class Events:
                 event = event_from(value)
                 _check(event)
                 encoded.append(_within_limit(self.publisher.prepare(event)))
-                ended += [event.session_id] if isinstance(event, SessionEnd) else []
+                if isinstance(event, SessionEnd):
+                    ended[event.session_id] = event
+                else:
+                    ended.pop(event.session_id, None)
             except InvalidEvent as error:
                 invalid.append({"index": index, "error": f"{place}: {error}"})
                 if len(invalid) == _MAX_LISTED:
                     break
         if invalid:
             raise Refusal(400, f"{invalid[0]['error']}; no event was taken", invalid=invalid)
-        return encoded, ended
+        return encoded, [*ended.values()]
 
 
 def _values(body: bytes) -> Iterator[tuple[str, Any]]:

@@ -6,28 +6,33 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from itertools import dropwhile
 
+from cachetools import FIFOCache
+
 from ...client.active import ActiveDecisions, Received
 from ...client.connection import Connection
 from ...client.control import follow
 from ...detectors.rules import LIFTED_BY_USER_TURN
+from ...detectors.state.duplicates import beyond_the_run, mark_of
 from ...schemas.decisions import Decision
+from ...schemas.events import SessionEnd
 
 _RECENT = 10_000  # decisions kept for a stream that reconnects
 
-Listener = Callable[[Decision], None]
+Listener = Callable[[Received], None]
 
 
 class DecisionFeed:
     """It is rebuilt from the topic at every start, so a gateway keeps nothing of its own.
 
-    A worker forgets a session that has been idle for `idle_seconds` without saying so. The feed
-    does the same, or it would enforce a stop that no pardon can lift any more.
+    A run that has been idle for `idle_seconds` is over, but a worker says so only when the next one
+    begins. The feed drops its stop at once, or a hook would deny that next run's first call.
     """
 
     def __init__(self, idle_seconds: float) -> None:
         self.caught_up = asyncio.Event()
         self._active = ActiveDecisions(idle_seconds=idle_seconds)
-        self._recent = deque[Decision](maxlen=_RECENT)
+        self._recent = deque[Received](maxlen=_RECENT)
+        self._endings = FIFOCache[tuple[str, bytes], None](_RECENT)
         self._listeners = set[Listener]()
 
     async def run(self, connection: Connection) -> None:
@@ -35,10 +40,10 @@ class DecisionFeed:
             self.add(received)
 
     def add(self, received: Received) -> None:
-        self._recent.append(received.decision)
+        self._recent.append(received)
         self._active.add(received)
         for listener in self._listeners:
-            listener(received.decision)
+            listener(received)
 
     def check_in(self, session_id: str) -> list[Decision]:
         """Note that the session is active, and return the decisions in force for it."""
@@ -51,18 +56,26 @@ class DecisionFeed:
         """Lift at once what a worker will lift for a user's turn, in case it is slow or down."""
         in_force = self._active.in_force(session_id)
         if in_force and in_force[-1].decision.strategy in LIFTED_BY_USER_TURN:
-            self.forget(session_id)
+            self._active.lift(session_id)
 
-    def forget(self, session_id: str) -> None:
-        self._active.forget(session_id)
+    def end_run(self, end: SessionEnd) -> None:
+        """Drop the run's decisions, unless a worker will ignore this as a resend or as too late."""
+        session_id, mark = end.session_id, mark_of(end)
+        if mark and beyond_the_run(mark):
+            if (session_id, mark) in self._endings:
+                return
+            self._endings[session_id, mark] = None
+        run_ids = {each.decision.run_id for each in self._active.in_force(session_id)}
+        if end.run_id is None or end.run_id in run_ids:
+            self._active.end_run(session_id)
 
-    def stops(self) -> list[Decision]:
+    def stops(self) -> list[Received]:
         """Every stop in force, each followed by its escalation if it has one."""
-        return [each.decision for in_force in self._active.halted() for each in in_force]
+        return [each for in_force in self._active.halted() for each in in_force]
 
-    def since(self, decision_id: str) -> list[Decision] | None:
+    def since(self, decision_id: str) -> list[Received] | None:
         """The decisions after that one, or None if it is not among the recent."""
-        tail = list(dropwhile(lambda decision: decision.id != decision_id, self._recent))
+        tail = list(dropwhile(lambda each: each.decision.id != decision_id, self._recent))
         return tail[1:] if tail else None
 
     @contextmanager

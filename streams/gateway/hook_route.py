@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ...client.kafka import KafkaUnavailable
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
+from ...schemas.events import SessionEnd
 from ...schemas.wire import event_from
 from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
@@ -57,7 +58,7 @@ class Hooks:
         if kind == "prompt":
             self._feed.user_turn(common["session_id"])
         elif kind == "end":
-            self._feed.forget(common["session_id"])
+            self._feed.end_run(SessionEnd(session_id=common["session_id"]))
         else:
             return json_response(self._answer(dialect, kind, payload, stop))
         return json_response({})

@@ -12,7 +12,7 @@ from tests.support.vectors import each_case
 
 def received(session_id, action="stop", age=0, **fields):
     made = msgspec.convert(decision(session_id, action, **fields), Decision)
-    return Received(made, time.time() - age)
+    return Received(made, at := time.time() - age, made.ts or at)
 
 
 def tracking(*decisions, **limits):

@@ -1,4 +1,16 @@
-/** Which decisions are in force for a session. The Python client has the same rule. */
+/** Which decisions are in force for a session. The Python client has the same rules. */
+
+import { type Decision, halts, untilPardoned } from "./decisions.js";
+
+const REMEMBERED = 100_000;
+const ENDING_SECONDS = 24 * 3600;
+
+export interface Received {
+  action: Decision["action"];
+  decision: Decision;
+  /** When the event behind it happened, by this machine's clock. */
+  causedAt: number;
+}
 
 /**
  * What is in force after `decision`: its cause first, the latest last.
@@ -11,4 +23,60 @@ export function inForceAfter<D extends { action: string }>(before: readonly D[],
   if (decision.action === "continue") return [];
   if (decision.action === "escalate" && cause?.action === "stop") return [cause, decision];
   return [decision];
+}
+
+/** Applies `inForceAfter` to many sessions. */
+export class ActiveDecisions {
+  readonly #sessions = new Map<string, Received[]>();
+  readonly #untilPardoned = new Map<string, Received[]>(); // never trimmed
+  readonly #endings = new Map<string, { runId?: string; at: number }>();
+
+  add(received: Received): void {
+    const { decision } = received;
+    if (decision.scope !== "session" || this.#isLate(received)) return;
+    const after = inForceAfter(this.inForce(decision.session_id), received);
+    this.clear(decision.session_id);
+    if (untilPardoned(decision)) this.#untilPardoned.set(decision.session_id, after);
+    else if (after.length > 0) trim(this.#sessions.set(decision.session_id, after));
+  }
+
+  inForce(sessionId: string): Received[] {
+    return this.#sessions.get(sessionId) ?? this.#untilPardoned.get(sessionId) ?? [];
+  }
+
+  /** Why the run that began at `since` is warned or stopped. */
+  cause(sessionId: string, since: number): Decision | undefined {
+    const applies = (each: Received) => untilPardoned(each.decision) || each.causedAt >= since;
+    return this.inForce(sessionId).find(applies)?.decision;
+  }
+
+  sessionIds(): string[] {
+    return [...this.#sessions.keys(), ...this.#untilPardoned.keys()];
+  }
+
+  clear(sessionId: string): void {
+    this.#sessions.delete(sessionId);
+    this.#untilPardoned.delete(sessionId);
+  }
+
+  /** Drop the decisions about a run that is over, now and as they come. An operator's stop stays. */
+  endRun(sessionId: string): void {
+    const last = this.#sessions.get(sessionId)?.at(-1)?.decision;
+    const runId = last && halts(last) ? last.run_id : undefined;
+    this.#sessions.delete(sessionId);
+    this.#endings.delete(sessionId); // so that it becomes the map's newest entry
+    trim(this.#endings.set(sessionId, { runId, at: Date.now() / 1000 }));
+  }
+
+  #isLate({ decision, causedAt }: Received): boolean {
+    const ending = this.#endings.get(decision.session_id);
+    if (!ending || decision.action === "continue" || untilPardoned(decision)) return false;
+    const sameRun = decision.run_id !== undefined && decision.run_id === ending.runId;
+    return causedAt < ending.at + (sameRun ? ENDING_SECONDS : 0);
+  }
+}
+
+/** Drop the oldest entry of a map that has grown too large. */
+export function trim(map: Map<string, unknown>): void {
+  if (map.size > REMEMBERED) map.delete(map.keys().next().value ?? "");
 }

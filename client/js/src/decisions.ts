@@ -24,6 +24,8 @@ export interface Decision {
   ts?: number;
   parent_session_id?: string;
   labels?: Labels;
+  /** Which run of the session. */
+  run_id?: string;
 }
 
 /** Whether the session should not go on. */
@@ -34,6 +36,11 @@ export function halts(decision: Decision): boolean {
 /** Whether it halts the session for a reason other than success. */
 export function isKill(decision: Decision): boolean {
   return halts(decision) && decision.strategy !== "contract_met";
+}
+
+/** Whether it halts the session's later runs too, as an operator's stop does. */
+export function untilPardoned(decision: Decision): boolean {
+  return halts(decision) && decision.strategy === "operator" && decision.run_id != null;
 }
 
 /** The decision in a JSON text, or undefined if there is none that this version can act on. */

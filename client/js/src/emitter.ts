@@ -15,6 +15,7 @@ import {
 } from "./events.js";
 import { Gateway, type GatewayOptions } from "./gateway.js";
 import { Outbox, type Stats } from "./outbox.js";
+import { beginRun, endRun } from "./own-runs.js";
 import { Scrubber, type ScrubOptions } from "./scrub.js";
 
 export interface EmitterOptions extends GatewayOptions {
@@ -99,6 +100,7 @@ export class Session {
   readonly #emitter: Emitter;
   readonly #identity: Identity;
   #seq = 0;
+  #runId = beginRun(this.startedAt);
 
   constructor(
     emitter: Emitter,
@@ -129,13 +131,16 @@ export class Session {
     return this.#emit({ type: "resume", bounds });
   }
 
-  /** `stopped` confirms a kill. */
+  /** `stopped` confirms a kill. Any further event begins another run. */
   end(outcome?: Outcome): boolean {
-    return this.#emit({ type: "session_end", outcome });
+    const taken = this.#emit({ type: "session_end", outcome });
+    endRun(this.#runId);
+    this.#runId = beginRun(Date.now() / 1000);
+    return taken;
   }
 
   #emit(content: Content): boolean {
-    const place = { session_id: this.id, seq: this.#seq++ };
+    const place = { session_id: this.id, run_id: this.#runId, seq: this.#seq++ };
     return this.#emitter.emit({ ...this.#identity, ...content, ...place });
   }
 }

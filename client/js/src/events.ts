@@ -19,6 +19,7 @@ export interface Common {
   agent?: string;
   parent_session_id?: string;
   labels?: Labels;
+  run_id?: string;
 }
 
 export interface Spend {

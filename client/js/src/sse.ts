@@ -6,6 +6,8 @@ import https from "node:https";
 export interface Message {
   event: string;
   data: string;
+  /** How many seconds ago the event behind the decision happened, if the gateway says. */
+  age?: number;
 }
 
 export interface StreamOptions {
@@ -23,7 +25,9 @@ export async function* messages(url: URL, options: StreamOptions): AsyncGenerato
     const blocks = (rest + chunk).split(/\r?\n\r?\n/);
     rest = blocks.pop() ?? "";
     for (const block of blocks) {
-      yield { event: field(block, "event") || "message", data: field(block, "data") };
+      const age = Number.parseFloat(field(block, "age"));
+      const event = field(block, "event") || "message";
+      yield { event, data: field(block, "data"), age: Number.isNaN(age) ? undefined : age };
     }
   }
 }

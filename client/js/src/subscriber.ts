@@ -1,9 +1,10 @@
 /** Receives the decisions, for whatever runs the agents. */
 
 import { setTimeout } from "node:timers/promises";
-import { inForceAfter } from "./active.js";
+import { ActiveDecisions, type Received, trim } from "./active.js";
 import { type Decision, halts, isKill, parseDecision } from "./decisions.js";
 import { backOff, Gateway, type GatewayOptions, within } from "./gateway.js";
+import { withinItsRun } from "./own-runs.js";
 import { messages } from "./sse.js";
 
 type Callback = (decision: Decision) => unknown;
@@ -28,14 +29,8 @@ export interface SubscriberOptions extends GatewayOptions {
   onDecision?: Callback;
 }
 
-interface Received {
-  action: Decision["action"];
-  decision: Decision;
-  /** When the event behind it happened, as near as is known. */
-  at: number;
-}
-
-const REMEMBERED = 100_000;
+const REMEMBERED_SECONDS = 30 * 24 * 3600; // workers use an id again only after longer than this
+const BACKLOG_SECONDS = 30;
 const CALLBACKS = {
   warn: "onWarn",
   stop: "onStop",
@@ -49,8 +44,8 @@ export class Subscriber {
   readonly #gateway: Gateway;
   readonly #since: number;
   readonly #closing = new AbortController();
-  readonly #seen = new Set<string>();
-  readonly #inForce = new Map<string, Received[]>(); // by session
+  readonly #seen = new Map<string, number>(); // when each decision came, by its id
+  readonly #active = new ActiveDecisions();
   readonly #ready: Promise<void>;
   #becomeReady: (() => void) | undefined;
 
@@ -71,7 +66,7 @@ export class Subscriber {
 
   /** The warning or stop in force. `since`, when this run began, rules out earlier runs. */
   standing(sessionId: string, since = 0): Decision | undefined {
-    return this.#inForce.get(sessionId)?.find(({ at }) => at >= since)?.decision;
+    return this.#active.cause(sessionId, since);
   }
 
   isStopped(sessionId: string, since = 0): boolean {
@@ -80,11 +75,15 @@ export class Subscriber {
   }
 
   standingStops(): Decision[] {
-    return [...this.#inForce.keys()].flatMap((id) => this.standing(id) ?? []).filter(isKill);
+    return this.#active
+      .sessionIds()
+      .flatMap((id) => this.standing(id) ?? [])
+      .filter(isKill);
   }
 
+  /** Say that the session's run is over. Only an operator's stop outlasts that. */
   forget(sessionId: string): void {
-    this.#inForce.delete(sessionId);
+    this.#active.endRun(sessionId);
   }
 
   close(): void {
@@ -94,17 +93,23 @@ export class Subscriber {
   async #run(): Promise<void> {
     const { signal } = this.#closing;
     const keepAlive = this.#options.keepAlive ?? true;
-    const options = { headers: this.#gateway.headers, signal, keepAlive };
+    const headers = { ...this.#gateway.headers, "X-Loopwarden-Age": "yes" };
+    const options = { headers, signal, keepAlive };
     for (let failures = 0; !signal.aborted; ) {
-      const standing: Decision[] = [];
+      const standing: Received[] = [];
       try {
         for await (const message of messages(this.#gateway.endpoint("v1/decisions"), options)) {
           const decision = parseDecision(message.data);
           if (message.event === "ready") {
             this.#catchUp(standing);
             failures = 0;
-          } else if (decision && message.event === "standing") standing.push(decision);
-          else if (decision) this.#receive(decision, Date.now() / 1000, true);
+          } else if (decision) {
+            const isOld = message.event === "standing" && this.#becomeReady !== undefined;
+            const causedAt = withinItsRun(decision, causeTime(decision, message.age, isOld));
+            const received = { action: decision.action, decision, causedAt };
+            if (message.event === "standing") standing.push(received);
+            else this.#receive(received, true);
+          }
         }
       } catch (error) {
         if (!signal.aborted) this.#gateway.reportError("cannot hear decisions for now", error);
@@ -114,34 +119,31 @@ export class Subscriber {
   }
 
   /** Each connection opens with all the stops in force, so any other has been lifted. */
-  #catchUp(stops: Decision[]): void {
-    const ids = new Set(stops.map((stop) => stop.id));
-    for (const [sessionId, inForce] of this.#inForce) {
-      const lifted = inForce.every(({ decision }) => halts(decision) && !ids.has(decision.id));
-      if (lifted) this.forget(sessionId);
+  #catchUp(stops: Received[]): void {
+    const ids = new Set(stops.map((stop) => stop.decision.id));
+    for (const sessionId of this.#active.sessionIds()) {
+      const isLifted = ({ decision }: Received) => halts(decision) && !ids.has(decision.id);
+      if (this.#active.inForce(sessionId).every(isLifted)) this.#active.clear(sessionId);
     }
     const isFirst = this.#becomeReady !== undefined;
-    for (const stop of stops) {
-      if (isFirst) this.#receive(stop, 0, (stop.ts ?? 0) >= this.#since);
-      else this.#receive(stop, Date.now() / 1000, true); // if unseen, it came while we were cut off
-    }
+    // Later on, a stop that we have not seen came while we were cut off.
+    for (const stop of stops) this.#receive(stop, !isFirst || stop.causedAt >= this.#since);
     this.#becomeReady?.();
     this.#becomeReady = undefined;
     this.#gateway.recovered();
   }
 
-  #receive(decision: Decision, at: number, isNews: boolean): void {
-    if (!this.#wants(decision) || this.#seen.has(decision.id)) return;
-    const before = this.#inForce.get(decision.session_id) ?? [];
+  #receive(received: Received, isNews: boolean): void {
+    const { decision } = received;
+    const now = Date.now() / 1000;
+    if (now - (this.#seen.get(decision.id) ?? 0) < REMEMBERED_SECONDS) return;
+    const before = this.#active.inForce(decision.session_id);
     if (before.some((each) => each.decision.id === decision.id)) return;
-    trim(this.#seen.add(decision.id));
-    if (decision.scope === "session") {
-      const received = { action: decision.action, decision, at: decision.ts ?? at };
-      const after = inForceAfter(before, received);
-      this.forget(decision.session_id); // so that the session becomes the map's newest entry
-      if (after.length > 0) trim(this.#inForce.set(decision.session_id, after));
-    }
-    if (isNews) {
+    const wanted = this.#wants(decision);
+    if (!wanted && decision.action !== "continue") return; // the next run may be another agent's
+    trim(this.#seen.set(decision.id, now));
+    this.#active.add(received);
+    if (wanted && isNews) {
       void this.#call(this.#options.onDecision, decision);
       void this.#call(this.#options[callbackFor(decision)], decision);
     }
@@ -167,7 +169,10 @@ function callbackFor(decision: Decision) {
   return halts(decision) && !isKill(decision) ? "onDone" : CALLBACKS[decision.action];
 }
 
-/** Drop the oldest entry of a collection that has grown too large. */
-function trim(collection: Set<string> | Map<string, unknown>): void {
-  if (collection.size > REMEMBERED) collection.delete(collection.keys().next().value ?? "");
+/** When the event behind a decision happened. A gateway of release 0.1.0 sends no `age`. */
+function causeTime({ ts }: Decision, age: number | undefined, isOld: boolean): number {
+  const now = Date.now() / 1000;
+  if (age !== undefined) return now - age;
+  if (isOld) return Math.min(ts ?? 0, now);
+  return ts !== undefined && ts < now - BACKLOG_SECONDS ? ts : now;
 }

@@ -127,15 +127,18 @@ def test_decisions_stream_live_and_only_those_asked_for(gateway, session):
         assert [next(resumed), next(resumed)] == [stop, {"event": "ready"}]
 
 
-def test_a_stop_that_was_lifted_or_confirmed_no_longer_stands(gateway, session):
-    pardoned, ended = f"{session}-a", f"{session}-b"
+def test_only_an_operators_stop_stands_after_its_kill_is_confirmed(gateway, session):
+    pardoned, looping, stopped = (f"{session}-{letter}" for letter in "abc")
     with gateway.stream(f"agent={session}") as stream:
         next(stream)
-        stops = [{"type": "stop", "session_id": s, "agent": session} for s in (pardoned, ended)]
-        gateway.post("/v1/events", [*stops, {"type": "pardon", "session_id": pardoned}])
-        assert sorted(next_decision(stream)["action"] for _ in range(3)) == [
-            *("continue", "stop", "stop")
+        stops = [{"type": "stop", "session_id": s} for s in (pardoned, stopped)]
+        events = [*stops, *calls(looping, 5), {"type": "pardon", "session_id": pardoned}]
+        gateway.post("/v1/events", [event | {"agent": session} for event in events])
+        assert sorted(next_decision(stream)["action"] for _ in range(5)) == [
+            *("continue", "stop", "stop", "stop", "warn")
         ]
-    gateway.post("/v1/events", {"type": "session_end", "session_id": ended})
+    gateway.post(
+        "/v1/events", [{"type": "session_end", "session_id": s} for s in (looping, stopped)]
+    )
     with gateway.stream(f"agent={session}") as late:
-        assert next(late) == {"event": "ready"}
+        assert [next(late)["data"]["session_id"], next(late)] == [stopped, {"event": "ready"}]

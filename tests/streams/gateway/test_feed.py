@@ -14,8 +14,12 @@ def feed_with_stops(**ages):
     for session, age in ages.items():
         for event in looping(session):
             for decision in warden.judge(event):
-                feed.add(Received(decision, time.time() - age))
+                feed.add(Received(decision, at := time.time() - age, at))
     return feed
+
+
+def stops(feed):
+    return [each.decision for each in feed.stops()]
 
 
 def test_nothing_is_enforced_before_the_whole_topic_is_read():
@@ -28,16 +32,16 @@ def test_nothing_is_enforced_before_the_whole_topic_is_read():
 def test_an_escalation_does_not_hide_its_stop():
     feed = feed_with_stops(run=0)
     feed.caught_up.set()
-    (stop,) = feed.stops()
+    (stop,) = stops(feed)
     escalation = replace(stop, id="later", action="escalate", reason="Still running")
-    feed.add(Received(escalation, time.time()))
-    assert feed.stops() == [stop, escalation]
+    feed.add(Received(escalation, now := time.time(), now))
+    assert stops(feed) == [stop, escalation]
     assert feed.check_in("run") == [stop, escalation]
 
 
 def test_a_stop_lapses_once_the_worker_has_forgotten_its_session():
     feed = feed_with_stops(old=150, recent=50)
-    assert [stop.session_id for stop in feed.stops()] == ["recent"]
+    assert [stop.session_id for stop in stops(feed)] == ["recent"]
 
 
 def test_a_stop_stands_for_as_long_as_the_session_goes_on_calling(monkeypatch):

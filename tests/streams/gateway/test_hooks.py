@@ -113,10 +113,19 @@ def test_an_operators_stop_outlasts_a_prompt_and_covers_subagents(gateway, sessi
 
 def test_the_end_of_a_stopped_session_confirms_the_kill(gateway, session):
     cli = Cli(gateway, "claude-code", session)
-    decided(gateway, session, type="stop")
+    warned_and_stopped(gateway, cli, session)
     assert cli.hook("SessionEnd", reason="other") == {}
-    assert gateway.wait_for_events(session, 2)[1].outcome == "stopped"
+    assert gateway.wait_for_events(session, 8)[-1].outcome == "stopped"
     assert cli.before() == {}
+
+
+def test_an_operators_stop_holds_for_a_resumed_session(gateway, session):
+    cli = Cli(gateway, "claude-code", session)
+    decided(gateway, session, type="stop", reason="wrong repo")
+    cli.hook("SessionEnd", reason="other")
+    assert cli.before()["continue"] is False
+    cli.prompt()
+    assert "wrong repo" in cli.before()["stopReason"]
 
 
 def test_a_subagent_is_a_session_of_its_own(gateway, session):
