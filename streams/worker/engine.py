@@ -90,6 +90,8 @@ class WorkerEngine:
         except Exception as error:  # the session goes on, with whatever state it now has
             self._reject(partition, record, error)
         deadline = next_deadline(self.policy, entry.session)
+        if deadline and deadline > entry.latest_deadline:
+            entry.latest_deadline = deadline
         partition.deadlines.set(name, deadline and max(deadline, earliest))
 
     def _publish(self, cause: Record, key: bytes, decisions: Sequence[Decision]) -> None:

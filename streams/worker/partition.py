@@ -33,6 +33,7 @@ class Snapshot(msgspec.Struct, array_like=True):
     version: Literal[1]
     session: Session
     stats: SessionStats | None = None
+    latest_deadline: float = 0.0
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class SessionEntry:
     session: Session
     offset: int = -1  # of the last record applied to it
     stats: SessionStats | None = None
+    latest_deadline: float = 0.0  # of all that it has had, even if no longer due
 
 
 class Partition:
@@ -91,9 +93,11 @@ class Partition:
         if row is None:
             return None
         snapshot = unpack(row.value, Snapshot)
-        if snapshot.session.runs.expired:
+        session = snapshot.session
+        if session.runs.expired:
             self._remnants.add(session_id)
-        return SessionEntry(session_id.encode(), snapshot.session, row.offset, snapshot.stats)
+        key = session_id.encode()
+        return SessionEntry(key, session, row.offset, snapshot.stats, snapshot.latest_deadline)
 
     def begin_checkpoint(self) -> None:
         """Set the changed sessions aside, to be turned into rows."""
@@ -124,7 +128,7 @@ class Partition:
 
     def _stage(self, session_id: str, entry: SessionEntry) -> None:
         try:
-            value = _encode(Snapshot(1, entry.session, entry.stats))
+            value = _encode(Snapshot(1, entry.session, entry.stats, entry.latest_deadline))
             if len(value) > MAX_ROW_BYTES:
                 raise ValueError(f"it is {len(value)} bytes; the limit is {MAX_ROW_BYTES}")
         except Exception as error:  # otherwise it would crash every worker that took it over
@@ -133,11 +137,20 @@ class Partition:
             lost = entry.session
             entry.session = Session(run=lost.run + 1, last_at=lost.last_at, runs=lost.runs)
             entry.stats = None
-            value = _encode(Snapshot(1, entry.session))
-        expires = expires_at(self.processor.policy, entry.session)
+            value = _encode(Snapshot(1, entry.session, None, entry.latest_deadline))
+        expires = self._kept_until(entry)
         (self._remnants.add if entry.session.runs.expired else self._remnants.discard)(session_id)
         name = SESSION + session_id
         self._staged.append(self._table.put(self.number, name, entry.offset, value, expires))
+
+    def _kept_until(self, entry: SessionEntry) -> float:
+        """When the session has expired, and so has every earlier state of it.
+
+        A frozen worker may yet save an earlier state, with a deadline that has since been met or
+        called off. Only this row's higher offset keeps that state from being judged again.
+        """
+        policy = self.processor.policy
+        return max(expires_at(policy, entry.session), entry.latest_deadline + policy.idle_seconds)
 
     def expired_ids(self, clock: float) -> list[str]:
         rows = self._table.expired(self.number, clock)
@@ -147,11 +160,11 @@ class Partition:
         """Forget a session whose window has closed, as far as the core would at its next event."""
         if session_id in self.changed or not (entry := self.find(session_id)):
             return
-        rest = fresh_if_expired(self.processor.policy, entry.session, clock)
-        if rest == Session():
-            self._table.drop(self.number, SESSION + session_id)
-            self._remnants.discard(session_id)
-            return
-        if rest is not entry.session:
-            entry.session, entry.stats = rest, None
+        if self._kept_until(entry) < clock:
+            entry.session = fresh_if_expired(self.processor.policy, entry.session, clock)
+            entry.stats = None
+            if not entry.session.runs.expired:  # it leaves no remnant
+                self._table.drop(self.number, SESSION + session_id)
+                self._remnants.discard(session_id)
+                return
         self.changed[session_id] = entry  # moves it to its new window
