@@ -11,4 +11,9 @@ from .operator_commands import operator_options, send_command
 @operator_options
 def command(**options: Any) -> None:
     """Stop a session by hand, in this run and in later ones, until it is pardoned."""
-    send_command("stop", "stop", "its run has ended, an operator has stopped it already", **options)
+    send_command(
+        "stop",
+        "stop",
+        "its run ended in the last minute, an operator has stopped it already",
+        **options,
+    )

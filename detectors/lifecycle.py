@@ -2,13 +2,14 @@
 
 from copy import copy
 
-from ..schemas.events import Event, Stop
+from ..schemas.events import Stop
 from .decisions import Context, decide
 from .rules.findings import Finding
 from .state import duplicates
 from .state.resends import Resends
 from .state.session import LadderState, Session
 
+_JUST_ENDED_SECONDS = 60.0  # for so long, an operator may not have seen that a run has ended
 _OPERATOR_STOP = "Stopped by an operator"
 
 
@@ -75,13 +76,15 @@ def remnant_of(session: Session) -> Session:
     return rest
 
 
-def names_an_earlier_run(session: Session, event: Event) -> bool:
-    return session.runs.is_earlier(event.run_id)
+def names_an_earlier_run(context: Context) -> bool:
+    return context.session.runs.is_earlier(context.event.run_id)
 
 
-def stop_is_late(session: Session, event: Stop) -> bool:
-    """Whether its run is over. An operator can still stop one that did not end by itself."""
-    runs = session.runs
-    interrupted = session.enforced.killed or runs.carry_on or runs.expired
-    over = session.ended and not (interrupted and event.by == "operator")
-    return over or names_an_earlier_run(session, event)
+def stop_is_late(context: Context) -> bool:
+    """Whether it was meant for a run that is over. An operator may also mean the runs to come."""
+    session, event = context.session, context.event
+    if session.ended and isinstance(event, Stop) and event.by == "operator":
+        by_itself = not (session.enforced.killed or session.runs.carry_on or session.runs.expired)
+        since_end = context.at - session.last_at if context.at and session.last_at else 0.0
+        return (by_itself and since_end < _JUST_ENDED_SECONDS) or names_an_earlier_run(context)
+    return session.ended or names_an_earlier_run(context)

@@ -34,7 +34,7 @@ class Transition(Struct, frozen=True):
     # a run is under way.
     internal: bool = False
     # Whether it was meant for a run that is over, and is to be ignored.
-    is_late: Callable[[Session, Any], bool] | None = None
+    is_late: Callable[[Context], bool] | None = None
     # Raises InvalidEvent before the session is changed.
     validate: Callable[[Any], None] | None = None
 
@@ -66,7 +66,7 @@ def apply(
     if transition.internal:
         if not session.position or session.ended or session.runs.is_earlier(event.run_id):
             return result
-    elif not session.receive(event) or (transition.is_late and transition.is_late(session, event)):
+    elif not session.receive(event) or (transition.is_late and transition.is_late(context)):
         return result
     else:
         lifecycle.join_run(context, at, transition.starts_run)

@@ -13,6 +13,7 @@ from ...schemas.events import Event
 from .duplicates import REMEMBERED
 
 _FAR_BACK = REMEMBERED // 2  # a `seq` that is less far behind is only out of order
+_NEXT = 8  # and one that is up to this far ahead goes on from the last
 _MAX_SERIES = 16
 
 Arrival = Literal[
@@ -40,11 +41,12 @@ class Series(Struct, array_like=True, gc=False):
 
 class Resends(Struct, array_like=True, gc=False):
     count: int = 0
-    first_mark: bytes = b""  # of the run
+    first_mark: bytes = b""  # of the run under way, if there is one
     last_seq: int = -1
     latest_ts: float = 0.0
     doubted_at: int = 0  # `count` at the last event that was rewound or unproven
     series: list[Series] = []
+    dropped_seq: int | None = None  # if the last event was a duplicate
 
     def add(self, event: Event, mark: bytes) -> Arrival:
         """Take in an event whose mark is not among those remembered."""
@@ -72,13 +74,15 @@ class Resends(Struct, array_like=True, gc=False):
         return "rewound" if self.last_seq - seq >= _FAR_BACK else "new"
 
     def _extend_series(self, seq: int, ts: float, mark: bytes) -> bool:
-        """False, with nothing changed, if a series already has the event."""
+        """False if a series already has the event."""
         last = self.series[-1] if self.series else None
-        if last and seq > last.high_seq and ts >= last.low_ts:  # most events
+        follows = last and 0 < seq - last.high_seq <= _NEXT and ts >= last.low_ts
+        if last and follows and self.first_mark and self.dropped_seq != seq - 1:  # most events
             last.high_seq = seq
             if ts > last.high_ts:
                 last.high_ts = ts
         elif self._is_forgotten(seq, ts, mark):
+            self.dropped_seq = seq
             return False
         elif last and seq > max(last.low_seq, last.high_seq - _FAR_BACK):
             last.high_seq = max(last.high_seq, seq)
@@ -86,6 +90,7 @@ class Resends(Struct, array_like=True, gc=False):
         else:
             started = Series(self.count, mark, seq, seq, ts, ts)
             self.series = [*self.series[1 - _MAX_SERIES :], started]
+        self.dropped_seq = None
         return True
 
     def _is_forgotten(self, seq: int, ts: float, mark: bytes) -> bool:

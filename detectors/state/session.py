@@ -100,7 +100,7 @@ class Session(Struct, array_like=True, gc=False):
         return [enforced] if self.shadow is None else [enforced, (self.shadow, True)]
 
     def receive(self, event: Event) -> bool:
-        """Remember that the event has come. False, with nothing changed, for a duplicate."""
+        """Remember that the event has come. False for a duplicate."""
         if (mark := duplicates.mark_of(event)) is None:
             return True
         if self.marks.rfind(mark) >= 0:

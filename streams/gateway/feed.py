@@ -65,9 +65,15 @@ class DecisionFeed:
             if (session_id, mark) in self._endings:
                 return
             self._endings[session_id, mark] = None
-        run_ids = {each.decision.run_id for each in self._active.in_force(session_id)}
-        if end.run_id is None or end.run_id in run_ids:
+        if not self._names_an_earlier_run(end):
             self._active.end_run(session_id)
+
+    def _names_an_earlier_run(self, end: SessionEnd) -> bool:
+        in_force = self._active.in_force(end.session_id)
+        if not in_force or end.run_id in (None, in_force[-1].decision.run_id):
+            return False
+        decided = ((each.decision.session_id, each.decision.run_id) for each in self._recent)
+        return (end.session_id, end.run_id) in decided
 
     def stops(self) -> list[Received]:
         """Every stop in force, each followed by its escalation if it has one."""

@@ -119,3 +119,36 @@ test("a subscriber that reconnects learns what was stopped and lifted meanwhile"
   assert.deepEqual(stopped, ["b", "c"]);
   assert.deepEqual(subscriber.standingStops(), [b, c]);
 });
+
+test("a stop applies by the age of its cause, whatever the agent's clock says", async (t) => {
+  const { template } = vectors("subscriber");
+  const now = Date.now() / 1000;
+  const stop = (id: string, age: number, fields: object) =>
+    `age: ${age}\ndata: ${JSON.stringify({ ...template, id, session_id: id, ...fields })}\n\n`;
+  const url = await scripted(t, (reply) => {
+    reply.write(stream([]));
+    reply.write(stop("behind", 0, { ts: now - 7200, run_id: "#1" }));
+    reply.write(stop("earlier", 600, { ts: now + 7200, run_id: "#1" }));
+    reply.write(stop("barred", 600, { strategy: "operator", run_id: "#1" }));
+  });
+  const subscriber = new Subscriber({ url });
+  await eventually(() => subscriber.isStopped("barred")).finally(() => subscriber.close());
+  const stopped = () =>
+    ["behind", "earlier", "barred"].filter((id) => subscriber.isStopped(id, now));
+  assert.deepEqual(stopped(), ["behind", "barred"]);
+  subscriber.forget("behind");
+  subscriber.forget("barred");
+  assert.deepEqual(stopped(), ["barred"]);
+});
+
+test("a stop that comes after its run has ended spares the next run", live, async (t) => {
+  const [emitter, subscriber] = [new Emitter(), new Subscriber()];
+  t.after(() => subscriber.close());
+  assert.ok(await subscriber.ready(60_000));
+  const first = emitter.session();
+  for (let n = 0; n < 5; n++) first.toolCall({ tool: "ls", args: "src", output: "main.py" });
+  first.end("success");
+  const next = emitter.session(first.id);
+  await eventually(() => subscriber.isStopped(first.id));
+  assert.equal(subscriber.isStopped(next.id, next.startedAt), false);
+});

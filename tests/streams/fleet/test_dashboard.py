@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from loopwarden.client.kafka import producer
-from loopwarden.schemas import SessionEnd
+from loopwarden.schemas import SessionEnd, Stop
 from tests.support.fleet import Site, call, running, step
 from tests.support.kafka import decisions, eventually, looping, records, run, send
 
@@ -196,3 +196,15 @@ def test_a_bad_request_is_told_why(site, path, body, status, complaint):
     found, answer = site.request(path, body)
     assert found == status
     assert complaint in answer["error"]
+
+
+def test_a_stop_that_outlasts_its_run_says_so_and_can_be_pardoned(stack, page):
+    connection, site = stack
+    ended = SessionEnd(session_id="barred", outcome="stopped")
+    send(connection, [Stop(session_id="barred"), ended])
+    eventually(lambda: site.state("barred") == "stopped")
+    page.goto(f"{site.url}#session=barred")
+    expect(page.locator("#session-facts")).to_contain_text("Its later runs are stopped too")
+    expect(page.locator("#stop")).to_be_disabled()
+    confirm(page, "#pardon")
+    expect(page.locator("#session-facts")).not_to_contain_text("later runs")

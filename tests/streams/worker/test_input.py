@@ -4,9 +4,10 @@ import json
 import os
 from base64 import b64decode
 
+from loopwarden.client.topics import Layout, ensure_topics
 from loopwarden.schemas import encode
 from loopwarden.schemas.wire import MAX_EVENT_BYTES
-from tests.support.kafka import decisions, eventually, looping, records, send
+from tests.support.kafka import decisions, eventually, looping, records, run, send
 from tests.support.workers import (
     Worker,
     dead_letters,
@@ -103,6 +104,39 @@ def test_an_event_that_makes_a_detector_raise_or_spin(spawn, connection, tmp_pat
     assert actions(connection, "run") == ["warn", "stop"]
     raised, spun = (letter["reason"] for letter in dead_letters(connection))
     assert "ZeroDivisionError" in raised and "gave up" in spun
+
+
+SLOW_CONTRACT_CHECK = """
+import importlib, time
+
+schemas = importlib.import_module("loopwarden.detectors.contracts.json_schema")
+matches = schemas._matches
+
+def slow(pattern, text):
+    until = time.process_time() + {"slow": 0.5, "endless": 1e9}.get(text, 0)
+    while time.process_time() < until:
+        sum(range(10_000))
+    return matches(pattern, text)
+
+schemas._matches = slow
+"""
+
+
+def test_a_verdict_depends_neither_on_the_batch_nor_on_the_time_limit(spawn, connection, tmp_path):
+    """Together the slow checks take longer than the limit. The endless one gets no verdict."""
+    (tmp_path / "sitecustomize.py").write_text(SLOW_CONTRACT_CHECK)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    contract = {"schema": {"type": "string", "pattern": "."}}
+    start = {"type": "session_start", "bounds": {"max_iterations": 1}, "contract": contract}
+    outputs = {f"run-{n}": "slow" for n in range(10)} | {"endless": "endless"}
+    run(ensure_topics(connection, Layout(partitions=1)))
+    for session_id, output in outputs.items():
+        events = [start, {"type": "checkpoint", "output": output}]
+        send(connection, [event | {"session_id": session_id} for event in events])
+    Worker(spawn, "--session-timeout", 60, env={"PYTHONPATH": path})
+    drain(connection)
+    assert [decision.strategy for decision in decisions(connection)] == ["contract_met"] * 10
+    assert [letter["key"] for letter in dead_letters(connection)] == ["endless"]
 
 
 def test_events_in_the_wrong_place_are_judged_once_as_one_session(spawn, cli, connection, tmp_path):
