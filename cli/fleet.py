@@ -38,7 +38,7 @@ def _url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     "--outage-sessions",
     type=click.IntRange(0),
     default=50,
-    help="How many sessions failing alike on one tool make an outage; 0 for never.",
+    help="How many sessions failing alike on one tool always make an outage; 0 for no outages.",
 )
 @env_option(
     "--outage-seconds",

@@ -98,7 +98,7 @@ class Subscriber:
         return self._on("escalate", callback)
 
     def on_continue(self, callback: C) -> C:
-        """The session recovered, or was pardoned or resumed."""
+        """The session recovered, was pardoned or resumed, or began a new run."""
         return self._on("continue", callback)
 
     def on_done(self, callback: C) -> C:

@@ -20,7 +20,7 @@ export interface SubscriberOptions extends GatewayOptions {
   onWarn?: Callback;
   onStop?: Callback;
   onEscalate?: Callback;
-  /** The session recovered, or was pardoned or resumed. */
+  /** The session recovered, was pardoned or resumed, or began a new run. */
   onContinue?: Callback;
   /** The session met its contract. That is a success, and `onStop` is not called for it. */
   onDone?: Callback;
