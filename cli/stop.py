@@ -14,6 +14,6 @@ def command(**options: Any) -> None:
     send_command(
         "stop",
         "stop",
-        "its run ended in the last minute, an operator has stopped it already",
+        "its run has just ended or met its contract",
         **options,
     )

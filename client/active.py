@@ -13,11 +13,12 @@ from collections import OrderedDict
 from heapq import merge
 from typing import NamedTuple, Protocol, TypeVar
 
-from cachetools import TTLCache
+from cachetools import FIFOCache
 
 from ..schemas.decisions import Action, Decision
 
-_MAX_ENDINGS, _ENDING_SECONDS = 20_000, 24 * 3600
+_MAX_ENDINGS = 20_000
+_BUFFERED_SECONDS = 10.0  # for which the events of a run may still reach the log after its end
 
 
 class HasAction(Protocol):
@@ -80,7 +81,7 @@ class ActiveDecisions:
         self._idle_seconds, self._max_sessions = idle_seconds, max_sessions
         self._sessions = OrderedDict[str, _Session]()  # the longest idle first
         self._until_pardoned: dict[str, _Session] = {}
-        self._endings = TTLCache[str, _Ending](_MAX_ENDINGS, _ENDING_SECONDS)
+        self._endings = FIFOCache[str, _Ending](_MAX_ENDINGS)
 
     def add(self, received: Received) -> None:
         """Take in the next decision. One about the whole fleet changes no session."""
@@ -94,6 +95,8 @@ class ActiveDecisions:
             self._until_pardoned[session_id] = _Session(in_force, received.at)
         elif in_force:
             self._store(session_id, _Session(in_force, received.at))
+        else:
+            self._endings.pop(session_id, None)
 
     def in_force(self, session_id: str) -> tuple[Received, ...]:
         """Nothing, one decision, or a stop and its escalation."""
@@ -138,7 +141,7 @@ class ActiveDecisions:
         if ending is None or decision.action == "continue" or decision.until_pardoned:
             return False
         same_run = decision.run_id is not None and decision.run_id == ending.run_id
-        return same_run or received.caused_at <= ending.at
+        return received.caused_at <= ending.at + (_BUFFERED_SECONDS if same_run else 0.0)
 
     def _store(self, session_id: str, session: _Session) -> None:
         self._sessions[session_id] = session

@@ -21,6 +21,7 @@ from .topics import ensure_topics
 log = logging.getLogger(__name__)
 
 REMEMBERED = 100_000  # ids of decisions, for dropping duplicates
+_POLL_MS = 150
 _REMEMBERED_SECONDS = 30 * 24 * 3600  # workers use an id again only after longer than this
 
 
@@ -55,7 +56,9 @@ async def follow(
                     client.seek(partition, reader.positions.get(partition.partition, 0))
                 while True:
                     reader.note_progress()
-                    for partition, batch in (await client.getmany(timeout_ms=1000)).items():
+                    fetched = await client.getmany(timeout_ms=_POLL_MS)
+                    reader.note_poll()
+                    for partition, batch in fetched.items():
                         for record in batch:
                             if received := reader.take(record):
                                 yield received
@@ -74,6 +77,10 @@ class _Reader:
         self._on_live: Callable[[], None] | None = on_live
         self._seen = FIFOCache[str, float](REMEMBERED)  # when each was published
         self._clock = LogClock()
+        self._polled_at = self._polled_before = time.monotonic()
+
+    def note_poll(self) -> None:
+        self._polled_before, self._polled_at = self._polled_at, time.monotonic()
 
     def note_progress(self) -> None:
         if self._on_live and all(self.positions[p] >= end for p, end in self.ends.items()):
@@ -90,7 +97,7 @@ class _Reader:
             return None
         published, now = record.timestamp / 1000, time.time()
         if record.offset >= self.new_from.get(record.partition, 0):
-            self._clock.measure(published, now)
+            self._clock.measure(published, now, unread=time.monotonic() - self._polled_before)
         if decision.id in self._seen and published - self._seen[decision.id] < _REMEMBERED_SECONDS:
             return None
         self._seen[decision.id] = published

@@ -24,8 +24,13 @@ class LogClock:
     def __init__(self) -> None:
         self._offset, self._measured_at = math.inf, 0.0
 
-    def measure(self, published: float, now: float) -> None:
-        """Take in the time of a record that was published while we were listening."""
+    def measure(self, published: float, now: float, unread: float = 0.0) -> None:
+        """Take in the time of a record that was published while we were listening.
+
+        `unread` is how long it may have waited for us, as it does behind a slow callback.
+        """
+        if unread > _DELIVERY_SECONDS and published < now:
+            return
         earlier = self._offset + _DRIFT * abs(now - self._measured_at)
         self._offset, self._measured_at = min(earlier, now - published), now
 

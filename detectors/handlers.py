@@ -23,6 +23,7 @@ from .rules import LIFTED_BY_USER_TURN
 from .rules.bounds import Budget
 from .rules.findings import CONTRACT_MET, Finding, Proposal
 from .rules.rule_set import rules_for
+from .state.runs import Lift
 
 
 def judge_call(context: Context, event: ToolCall) -> None:
@@ -83,13 +84,12 @@ def stop(context: Context, event: Stop) -> None:
         "parent": ("parent_stopped", "Its parent session was stopped"),
     }[event.by]
     state = context.session.enforced
-    outlasts = event.by == "operator" and state.killed and not state.until_pardoned
-    if outlasts or not state.halted:
+    if not state.halted or (state.killed and event.by == "operator"):
         lifecycle.order_stop(context, strategy, _with_note(reason, event.reason))
 
 
 def lift_and_extend_bounds(context: Context, event: Resume) -> None:
-    _lift(context, "Resumed", event.bounds or Bounds())
+    _lift(context, "resume", "Resumed", event.bounds or Bounds())
 
 
 def lift_and_allow_repeats(context: Context, event: Pardon) -> None:
@@ -98,7 +98,7 @@ def lift_and_allow_repeats(context: Context, event: Pardon) -> None:
     if session.position == 1 and not session.ended:
         # The session is unknown here, but a subscriber may still hold a stop from long ago.
         decide(context, "continue", Finding("operator", 1.0, reason, "Carry on."))
-    _lift(context, reason, Bounds())
+    _lift(context, "pardon", reason, Bounds())
 
 
 def end_run(context: Context, event: SessionEnd) -> None:
@@ -124,12 +124,12 @@ def do_nothing(context: Context, event: Event) -> None:
     pass
 
 
-def _lift(context: Context, reason: str, allowance: Bounds) -> None:
+def _lift(context: Context, kind: Lift, reason: str, allowance: Bounds) -> None:
     """Clear any warning or stop, unless the run under way has met its contract."""
     session = context.session
     if session.enforced.succeeded and not session.ended:
         return
-    session.runs.carry_on = session.ended
+    session.runs.lifted_by = kind if session.ended else None
     Budget.of(context.session_rules.settings).extend(session, allowance)
     if session.enforced.halted:
         session.meter.restart_clocks(context.at)

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from ..schemas.events import Stop
+from ..schemas.events import Event, SessionStart, Stop
 from .decisions import Context, decide
 from .rules.findings import Finding
 from .state import duplicates
@@ -21,9 +21,13 @@ def join_run(context: Context, logged_at: float | None, starts_run: bool) -> Non
         left_over = _begin_next_run(context)
     elif runs.current is None:
         runs.begin(event.run_id)
-    if event.run_id is not None and starts_run:
-        runs.last_sent = event.run_id
+    elif session.enforced.level == "escalate" and starts_run and _has_restarted(session, event):
+        # The new process never heard the stop. Another escalation will tell it.
+        session.enforced.level, session.enforced.calls_after_stop = "stop", 0
     session.accept(event, logged_at)
+    if starts_run:
+        session.run_clocks(event, logged_at)
+        runs.last_sent = event.run_id or runs.last_sent
     result.seq, result.run_id = session.last_seq, runs.current
     for state, shadow in left_over:
         if state.until_pardoned:
@@ -33,15 +37,24 @@ def join_run(context: Context, logged_at: float | None, starts_run: bool) -> Non
             decide(context, "continue", news, shadow)
 
 
+def _has_restarted(session: Session, event: Event) -> bool:
+    if event.seq is not None:
+        return event.seq <= 1 and event.seq < session.last_seq
+    return type(event) is SessionStart or event.run_id not in (None, session.runs.last_sent)
+
+
 def _begin_next_run(context: Context) -> list[tuple[LadderState, bool]]:
     """Returns the ladders of the run before, whose levels subscribers still hold."""
     session, event = context.session, context.event
     ladders = session.ladders()
-    if session.runs.carry_on:
+    has_own_bounds = isinstance(event, SessionStart) and event.bounds
+    if session.runs.lifted_by == "resume" or (session.runs.lifted_by and not has_own_bounds):
         session.ended, session.agent = False, event.agent or session.agent
         session.meter.restart_clocks(context.at)
     else:
+        pardoned = session.memory.pardoned if session.runs.lifted_by else []
         session.start_afresh()
+        session.memory.pardoned = pardoned
     session.runs.begin(event.run_id)
     context.result.follows_a_run = True
     return ladders
@@ -72,7 +85,7 @@ def remnant_of(session: Session) -> Session:
     rest.run += not session.ended
     rest.marks, rest.resends = b"", Resends()
     rest.enforced, rest.shadow, rest.runs = copy(rest.enforced), copy(rest.shadow), copy(rest.runs)
-    rest.runs.expired, rest.runs.decided, rest.runs.carry_on = True, True, False
+    rest.runs.expired, rest.runs.decided, rest.runs.lifted_by = True, True, None
     return rest
 
 
@@ -84,7 +97,7 @@ def stop_is_late(context: Context) -> bool:
     """Whether it was meant for a run that is over. An operator may also mean the runs to come."""
     session, event = context.session, context.event
     if session.ended and isinstance(event, Stop) and event.by == "operator":
-        by_itself = not (session.enforced.killed or session.runs.carry_on or session.runs.expired)
+        by_itself = not (session.enforced.killed or session.runs.lifted_by or session.runs.expired)
         since_end = context.at - session.last_at if context.at and session.last_at else 0.0
         return (by_itself and since_end < _JUST_ENDED_SECONDS) or names_an_earlier_run(context)
     return session.ended or names_an_earlier_run(context)

@@ -29,12 +29,12 @@ def next_deadline(policy: Policy, session: Session) -> float | None:
 def expires_at(policy: Policy, session: Session) -> float:
     """When the session may be replaced by what `fresh_if_expired` gives.
 
-    That is after it has been idle and nothing more is due, but never under an operator's stop.
+    That is after it has been idle and nothing more is due. What then remains lasts for 35 days, or
+    for ever under an operator's stop.
     """
-    if session.enforced.until_pardoned:
-        return math.inf
     if session.runs.expired:
-        return (session.last_at or 0.0) + policy.idle_seconds + _REMNANT_SECONDS
+        kept = math.inf if session.enforced.until_pardoned else _REMNANT_SECONDS
+        return (session.last_at or 0.0) + policy.idle_seconds + kept
     return max(session.last_at or 0.0, next_deadline(policy, session) or 0.0) + policy.idle_seconds
 
 

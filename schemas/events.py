@@ -120,7 +120,7 @@ class Hold(Event, kw_only=True, tag="hold"):
 
     `outage` holds the loop stops caused by `tool`, `cap` those of every session but its
     `permits`, and `pause` every stop that no person asked for. With `seconds`, the hold lapses
-    unless it is sent again.
+    unless it is sent again. With `failures_only`, an outage holds only loops of failed calls.
     """
 
     kind: Literal["outage", "cap", "pause"]
@@ -128,6 +128,7 @@ class Hold(Event, kw_only=True, tag="hold"):
     tool: Name | None = None
     seconds: Quantity | None = None
     permits: Annotated[tuple[SessionId, ...], Meta(max_length=1000)] = ()
+    failures_only: bool = False
 
     def __post_init__(self) -> None:
         if (self.kind == "outage") != (self.tool is not None):

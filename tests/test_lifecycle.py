@@ -85,8 +85,7 @@ class Model:
         self.stopped_by = self.ended_by_itself_at = None
 
     def idle(self):
-        if self.stopped_by != "operator":
-            self.live = False
+        self.live = False
 
     def restart(self):
         """These three change nothing."""

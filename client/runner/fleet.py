@@ -59,7 +59,7 @@ class FleetLink:
 
 @asynccontextmanager
 async def fleet_link(
-    connection: Connection | None, plan: Plan, at_a_bound: Callable[[], object]
+    connection: Connection | None, plan: Plan, at_a_bound: Callable[[], object], resumed: bool
 ) -> AsyncGenerator[FleetLink]:
     if connection is None:
         yield FleetLink(None, at_a_bound)
@@ -78,6 +78,9 @@ async def fleet_link(
 
     try:
         async with subscriber:
+            # An operator's stop may be older than this stage. Only a `resume` lifts it.
+            if not resumed and (stop := subscriber.standing(plan.session_id, link.since)):
+                link.on_decision(stop)
             yield link
     finally:
         if not await emitter.flush(FLUSH_SECONDS):

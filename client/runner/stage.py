@@ -85,7 +85,7 @@ class Stage:
 
     async def run(self, connection: Connection | None, resumed: bool) -> Result:
         self._save("running", "")
-        async with fleet_link(connection, self.plan, self._bound_reached) as link:
+        async with fleet_link(connection, self.plan, self._bound_reached, resumed) as link:
             self._clock_origin = time.monotonic() - self._usage.seconds
             if self.last and self.last.iteration > self.state.judged:
                 link.report(self.last)  # the last runner may have died before reporting it
@@ -141,8 +141,8 @@ class Stage:
             if self._unmetered >= UNMETERED_ITERATIONS:
                 return _UNMETERED
             await asyncio.sleep(0)  # lets a stop in, even if the function never awaits
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError  # the function swallowed its cancellation
+            if link.stop.done() or ((task := asyncio.current_task()) and task.cancelling()):
+                raise asyncio.CancelledError  # it has yet to be cancelled, or the function hid that
             link.report(self._record(await self._execute()))
 
     async def _execute(self) -> processes.Execution:

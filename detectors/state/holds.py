@@ -17,13 +17,14 @@ class Holds(Struct, array_like=True):
     """When each hold lapses, by the log's time."""
 
     version: Literal[1] = 1
-    until: dict[str, float] = {}  # "pause", "cap" or "outage TOOL"
+    until: dict[str, float] = {}  # "pause", "cap", "outage TOOL" or "failures TOOL"
     permits: tuple[str, ...] = ()  # the sessions that the cap lets be stopped
 
     def apply(self, hold: Hold, at: float | None = None) -> None:
         now = (hold.ts if at is None else at) or 0.0
-        name = hold.kind if hold.tool is None else f"outage {hold.tool[:TOOL_CHARS]}"
-        self.until = {held: end for held, end in self.until.items() if end > now and held != name}
+        names = (hold.kind,) if hold.tool is None else _outage_names(hold.tool[:TOOL_CHARS])
+        name = names[-1 if hold.failures_only else 0]
+        self.until = {held: t for held, t in self.until.items() if t > now and held not in names}
         if hold.kind == "cap":
             self.permits = hold.permits
         if hold.active and (hold.tool is None or len(self.until) < _MAX_HOLDS):
@@ -34,8 +35,11 @@ class Holds(Struct, array_like=True):
 
     def outage_behind(self, window: Window, at: float | None) -> bool:
         """Whether a recent call that made no progress went to a tool that is down."""
-        calls = recent_without_progress(window)
-        return any(self.active(f"outage {call.tool}", at) for call in calls)
+        for call in recent_without_progress(window):
+            any_call, failures = _outage_names(call.tool)
+            if self.active(any_call, at) or (call.failed and self.active(failures, at)):
+                return True
+        return False
 
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -43,3 +47,8 @@ class Holds(Struct, array_like=True):
     @classmethod
     def load(cls, data: bytes) -> Self:
         return unpack(data, cls)
+
+
+def _outage_names(tool: str) -> tuple[str, str]:
+    """Of the hold on all loops that use the tool, and of that on its failed calls alone."""
+    return f"outage {tool}", f"failures {tool}"

@@ -101,4 +101,4 @@ class Meter(Struct, array_like=True, gc=False):
     def restart_clocks(self, at: float | None) -> None:
         """Time spent stopped is not charged."""
         self.zero_ts = None
-        self.zero_at = None if at is None else at - self.seconds
+        self.zero_at = None if at is None or self.zero_at is None else at - self.seconds

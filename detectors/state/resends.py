@@ -14,7 +14,7 @@ from .duplicates import REMEMBERED
 
 _FAR_BACK = REMEMBERED // 2  # a `seq` that is less far behind is only out of order
 _NEXT = 8  # and one that is up to this far ahead goes on from the last
-_MAX_SERIES = 16
+_MAX_SERIES = _MAX_GAPS = 16
 
 Arrival = Literal[
     "new",
@@ -33,10 +33,25 @@ class Series(Struct, array_like=True, gc=False):
     high_seq: int
     low_ts: float
     high_ts: float
+    gaps: list[tuple[int, int]] = []  # between these pairs of numbers, no event has come
+
+    def add(self, seq: int, ts: float) -> None:
+        if seq > self.high_seq + 1:
+            self.gaps = [*self.gaps[1 - _MAX_GAPS :], (self.high_seq, seq)]
+        elif seq < self.high_seq:
+            parts = (part for a, b in self.gaps for part in ((a, min(b, seq)), (max(a, seq), b)))
+            self.gaps = [(a, b) for a, b in parts if b - a > 1][-_MAX_GAPS:]
+        if seq > self.high_seq:
+            self.high_seq = seq
+        if ts > self.high_ts:
+            self.high_ts = ts
+        elif ts < self.low_ts:
+            self.low_ts = ts
 
     def covers(self, seq: int, ts: float, mark: bytes) -> bool:
         in_range = self.low_seq <= seq <= self.high_seq and self.low_ts <= ts <= self.high_ts
-        return in_range and (seq > self.low_seq or mark == self.first_mark)
+        missed = any(a < seq < b for a, b in self.gaps)
+        return in_range and not missed and (seq > self.low_seq or mark == self.first_mark)
 
 
 class Resends(Struct, array_like=True, gc=False):
@@ -78,15 +93,12 @@ class Resends(Struct, array_like=True, gc=False):
         last = self.series[-1] if self.series else None
         follows = last and 0 < seq - last.high_seq <= _NEXT and ts >= last.low_ts
         if last and follows and self.first_mark and self.dropped_seq != seq - 1:  # most events
-            last.high_seq = seq
-            if ts > last.high_ts:
-                last.high_ts = ts
+            last.add(seq, ts)
         elif self._is_forgotten(seq, ts, mark):
             self.dropped_seq = seq
             return False
         elif last and seq > max(last.low_seq, last.high_seq - _FAR_BACK):
-            last.high_seq = max(last.high_seq, seq)
-            last.low_ts, last.high_ts = min(last.low_ts, ts), max(last.high_ts, ts)
+            last.add(seq, ts)
         else:
             started = Series(self.count, mark, seq, seq, ts, ts)
             self.series = [*self.series[1 - _MAX_SERIES :], started]

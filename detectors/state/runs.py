@@ -1,7 +1,11 @@
 """Tells the runs of one session apart. `docs/runs.md` has the rules."""
 
+from typing import Literal
+
 from msgspec import Struct
 from xxhash import xxh3_64_digest
+
+Lift = Literal["pardon", "resume"]
 
 _EARLIER_BYTES = 64  # the ids of eight runs
 
@@ -17,7 +21,7 @@ class Runs(Struct, array_like=True, gc=False):
     count: int = 0
     earlier: bytes = b""  # digests of the ids before it
     last_sent: str | None = None  # the last `run_id` that an agent sent in this run
-    carry_on: bool = False  # it was pardoned or resumed after it ended, so the next continues it
+    lifted_by: Lift | None = None  # what came after its end, so that the next run carries it on
     expired: bool = False  # it was idle for so long that its calls and its usage are forgotten
     decided: bool = False  # some run of the session has had a decision
 
@@ -26,7 +30,7 @@ class Runs(Struct, array_like=True, gc=False):
         if self.current is not None:
             self.earlier = (self.earlier + xxh3_64_digest(self.current.encode()))[-_EARLIER_BYTES:]
         self.count += 1
-        self.last_sent, self.carry_on = None, False
+        self.last_sent, self.lifted_by = None, None
         self.current = sent_id if sent_id and not self.is_earlier(sent_id) else f"#{self.count}"
         return self.current
 

@@ -119,7 +119,7 @@ class Session(Struct, array_like=True, gc=False):
         at = event.ts if logged_at is None else logged_at
         seq = self.position if event.seq is None else event.seq
         if seq <= self.last_seq and event.seq is not None:
-            self._count_anew(seq)
+            self.run += 1
         self.last_seq, self.last_at, self.runs.expired = seq, at, False
         self.position += 1
         if not self.agent:
@@ -128,18 +128,14 @@ class Session(Struct, array_like=True, gc=False):
             self.parent = event.parent_session_id
         if event.labels:
             self.labels = event.labels
+
+    def run_clocks(self, event: Event, logged_at: float | None) -> None:
+        """Count the time up to an agent's event that has just been accepted."""
         meter = self.meter
-        if meter.zero_at is None and at is not None:
-            meter.zero_at = at - meter.seconds
+        if meter.zero_at is None and self.last_at is not None:
+            meter.zero_at = self.last_at - meter.seconds
         if event.ts is not None and not self.enforced.halted:
             meter.advance(event.ts, logged_at)
-
-    def _count_anew(self, seq: int) -> None:
-        self.run += 1
-        state = self.enforced
-        if state.level == "escalate" and seq <= 1 and seq < self.last_seq:
-            # A runtime that has restarted never heard the stop. Another escalation will tell it.
-            state.level, state.calls_after_stop = "stop", 0
 
     def forget_evidence(self) -> None:
         """Forget what the rules have seen of its calls. Its usage and its level stay."""

@@ -2,9 +2,9 @@
 
 A child's run belongs to the run of its parent in which it began. One that began between two of them
 belongs to the later, since an agent reports the call that starts a child only when that returns.
+Until that later run is heard from, a stop still reaches retries and the children that report late.
 """
 
-import math
 from collections.abc import Iterator
 
 from xxhash import xxh3_128_hexdigest
@@ -16,6 +16,7 @@ from .sessions import SessionIndex
 
 MAX_GENERATIONS = 100  # how far below a session its descendants are followed
 _MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
+_FIRST_REPORT_SECONDS = 30.0  # that a child may take to send its first event
 _SAME_MOMENT = 0.01  # seconds; events that are sent together reach their partitions in any order
 
 
@@ -100,14 +101,13 @@ class Families:
 
     def _stops(self, top: SessionSummary, run: RunSummary, kill: Kill) -> Iterator[Stop]:
         """Stop the descendants of a run of `top`, but none that belongs to a later one."""
-        until = run.last_at - _SAME_MOMENT if run in top.earlier_runs else math.inf
         for session, _ in self._descendants(top, run.previous_ended_at):
             name = session.session_id
             halted = session.in_force is not None and session.in_force.action != "warn"
-            spared = session.lifted_at > kill.at or session.run.began_at >= until
+            spared = session.lifted_at > kill.at or _follows(session, top, run)
             if session.outcome or halted or spared:
                 continue
-            retry = f" {session.run_id}" if session.earlier_runs else ""
+            retry = f" {session.run_id} {session.began_at}" if session.earlier_runs else ""
             stop_id = xxh3_128_hexdigest(f"{kill.id} {name}{retry}".encode())
             if self._stopped.get(name) != stop_id:
                 self._stopped[name] = stop_id
@@ -115,6 +115,15 @@ class Families:
                 yield Stop(
                     session_id=name, id=stop_id, run_id=session.run_id, by="parent", reason=reason
                 )
+
+
+def _follows(child: SessionSummary, top: SessionSummary, run: RunSummary) -> bool:
+    """Whether the child's run belongs to a later run of `top` than this stopped one."""
+    if run in top.earlier_runs:
+        return child.run.began_at >= run.last_at - _SAME_MOMENT
+    # The next run has not reported yet, but its children may have. A retry is not one of them.
+    is_over = run.outcome is not None and not top.until_pardoned
+    return is_over and child.first_at > run.last_at + _FIRST_REPORT_SECONDS
 
 
 def _spent_since(session: SessionSummary, since: float) -> tuple[float, int]:

@@ -108,7 +108,7 @@ class Outages:
             return [] if self._suspected_at.pop(tool, None) is None else [_release(tool)]
         elif tool not in self._suspected_at:
             self._suspected_at[tool] = now
-            return [_hold(tool, SUSPECTED_SECONDS)]
+            return [_hold(tool, SUSPECTED_SECONDS, few=True)]
         elif alike.size >= SEVERAL and now - self._suspected_at[tool] >= CONFIRM_SECONDS:
             self._begin(tool, alike, now)
         return []
@@ -165,7 +165,7 @@ class Outages:
         if now - watch.held_at < RENEW_SECONDS:
             return []
         watch.held_at = now
-        return [_hold(tool, LEASE_SECONDS)]
+        return [_hold(tool, LEASE_SECONDS, outage.few)]
 
     def _is_over(self, tool: str, alike: Alike, is_down: bool, now: float) -> bool:
         watch, few = self._watches[tool], self._incidents.outages[tool].few
@@ -194,8 +194,11 @@ class Outages:
         )
 
 
-def _hold(tool: str, seconds: float) -> Hold:
-    return Hold(session_id=WHOLE_FLEET, kind="outage", tool=tool, seconds=seconds)
+def _hold(tool: str, seconds: float, few: bool) -> Hold:
+    """A few failures may come through a tool that does much else, such as a shell."""
+    return Hold(
+        session_id=WHOLE_FLEET, kind="outage", tool=tool, seconds=seconds, failures_only=few
+    )
 
 
 def _release(tool: str) -> Hold:

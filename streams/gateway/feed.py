@@ -33,6 +33,7 @@ class DecisionFeed:
         self._active = ActiveDecisions(idle_seconds=idle_seconds)
         self._recent = deque[Received](maxlen=_RECENT)
         self._endings = FIFOCache[tuple[str, bytes], None](_RECENT)
+        self._runs = FIFOCache[tuple[str, str | None], None](_RECENT)  # decided about, or ended
         self._listeners = set[Listener]()
 
     async def run(self, connection: Connection) -> None:
@@ -41,6 +42,7 @@ class DecisionFeed:
 
     def add(self, received: Received) -> None:
         self._recent.append(received)
+        self._runs[received.decision.session_id, received.decision.run_id] = None
         self._active.add(received)
         for listener in self._listeners:
             listener(received)
@@ -67,13 +69,13 @@ class DecisionFeed:
             self._endings[session_id, mark] = None
         if not self._names_an_earlier_run(end):
             self._active.end_run(session_id)
+        self._runs[session_id, end.run_id] = None
 
     def _names_an_earlier_run(self, end: SessionEnd) -> bool:
         in_force = self._active.in_force(end.session_id)
         if not in_force or end.run_id in (None, in_force[-1].decision.run_id):
             return False
-        decided = ((each.decision.session_id, each.decision.run_id) for each in self._recent)
-        return (end.session_id, end.run_id) in decided
+        return (end.session_id, end.run_id) in self._runs
 
     def stops(self) -> list[Received]:
         """Every stop in force, each followed by its escalation if it has one."""

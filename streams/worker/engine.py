@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _CPU_SECONDS = 3.0  # for one event; the longest check of a contract takes a sixth of that
 _MOST_CHANGED = 10_000  # sessions, which take up to 25 KB each as objects
+_FAR_OFF_SECONDS = 35 * 24 * 3600.0  # a later deadline stands for "no limit", and keeps no row
 _BETWEEN_TICKS = 1.0  # seconds, for one session, even if our clock is ahead of the log's
 
 
@@ -91,7 +92,7 @@ class WorkerEngine:
             self._reject(partition, record, error)
         deadline = next_deadline(self.policy, entry.session)
         if deadline and deadline > entry.latest_deadline:
-            entry.latest_deadline = deadline
+            entry.latest_deadline = min(deadline, at + _FAR_OFF_SECONDS)
         partition.deadlines.set(name, deadline and max(deadline, earliest))
 
     def _publish(self, cause: Record, key: bytes, decisions: Sequence[Decision]) -> None:

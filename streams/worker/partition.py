@@ -46,6 +46,12 @@ class SessionEntry:
     stats: SessionStats | None = None
     latest_deadline: float = 0.0  # of all that it has had, even if no longer due
 
+    def expire_to(self, rest: Session) -> None:
+        """The fleet goes on showing an operator's stop, so such a session keeps its statistics."""
+        self.session = rest
+        if not rest.enforced.until_pardoned:
+            self.stats = None
+
 
 class Partition:
     """The processor reads sessions from this object: put one in `changed` before processing it."""
@@ -74,8 +80,7 @@ class Partition:
 
     def __setitem__(self, session_id: str, session: Session) -> None:
         """Replace a session that has expired."""
-        entry = self.changed[session_id]
-        entry.session, entry.stats = session, None
+        self.changed[session_id].expire_to(session)
 
     def session_ids(self) -> list[str]:
         names = (row.name for row in self._table.rows(self.number))
@@ -161,8 +166,7 @@ class Partition:
         if session_id in self.changed or not (entry := self.find(session_id)):
             return
         if self._kept_until(entry) < clock:
-            entry.session = fresh_if_expired(self.processor.policy, entry.session, clock)
-            entry.stats = None
+            entry.expire_to(fresh_if_expired(self.processor.policy, entry.session, clock))
             if not entry.session.runs.expired:  # it leaves no remnant
                 self._table.drop(self.number, SESSION + session_id)
                 self._remnants.discard(session_id)

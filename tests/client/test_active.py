@@ -63,3 +63,17 @@ def test_sessions_expire_only_if_asked_to():
     decisions = received("old", age=150), received("recent", age=50)
     assert halted(tracking(*decisions)) == ["old", "recent"]
     assert halted(tracking(*decisions, idle_seconds=100)) == ["recent"]
+
+
+def test_late_decisions_about_a_run_that_is_over_are_dropped_but_not_for_long():
+    def after_the_end(*decisions):
+        active = tracking(received("job", run_id="a"))
+        active.end_run("job")
+        for each in decisions:
+            active.add(each)
+        return halted(active)
+
+    assert after_the_end(received("job", "escalate", run_id="a", age=-1)) == []
+    assert after_the_end(received("job", "escalate", run_id="a", age=-60)) == ["job"]
+    assert after_the_end(received("job", run_id="b", age=-1)) == ["job"]
+    assert after_the_end(received("job", "continue"), received("job", run_id="a")) == ["job"]

@@ -52,3 +52,9 @@ def test_a_run_of_our_own_is_known_however_late_its_events_were_logged():
     own_runs.end(run_id)
     assert caused_at(began + 100, ts=began) <= time.time()
     assert caused_at(began + 100, ts=began + 99) == began + 100  # its end never reached the workers
+
+
+def test_a_first_record_that_waited_for_a_slow_callback_measures_nothing():
+    clock = LogClock()
+    clock.measure(NOW, NOW + 4, unread=4)
+    assert clock.local(NOW) == NOW

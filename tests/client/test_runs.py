@@ -13,10 +13,11 @@ from loopwarden.client import (
     Emitter,
     FleetSupervisor,
     KillSwitch,
+    Loop,
     Subscriber,
     end_process_group,
 )
-from loopwarden.schemas import Pardon, SessionEnd, Stop
+from loopwarden.schemas import Bounds, Pardon, SessionEnd, Stop
 from tests.support.frameworks import QUESTION, healthy, langchain_agent
 from tests.support.kafka import decisions, eventually, looping, send
 from tests.support.workers import Worker, drain, published, replayed
@@ -108,6 +109,16 @@ def test_an_operators_stop_holds_for_a_threads_next_messages(spawn, connection):
         assert ask(healthy()) == "Done"
 
 
+def test_a_bounded_loop_obeys_a_stop_from_before_it_began(spawn, connection, tmp_path):
+    Worker(spawn)
+    send(connection, [*looping("job", 1), Stop(session_id="job")])
+    eventually(lambda: decisions(connection))
+    loop, handoffs = Loop(tmp_path / "loop", connection=connection), []
+    result = loop.run(handoffs.append, Bounds(max_iterations=3), session_id="job")
+    assert (result.strategy, handoffs) == ("operator", [])
+    assert loop.resume(lambda handoff: time.time()).iterations == 3
+
+
 def test_stops_and_pardons_outlast_expiry_and_a_restart(spawn, cli, connection, tmp_path):
     (tmp_path / "policy.toml").write_text("idle_seconds = 1")
     policy, stops = ("--policy", tmp_path / "policy.toml"), []
@@ -115,7 +126,7 @@ def test_stops_and_pardons_outlast_expiry_and_a_restart(spawn, cli, connection, 
         send(connection, [*looping("nightly"), *looping("idle"), Stop(session_id="barred")])
         worker = Worker(spawn, *policy)
         drain(connection)
-        eventually(lambda: worker.metric("sessions") == 1)
+        eventually(lambda: worker.metric("checkpoints_total") > 1 and not worker.metric("sessions"))
         assert worker.process.stop() == 0
 
         send(connection, [*looping("nightly"), Pardon(session_id="idle"), *looping("barred")])
@@ -124,6 +135,7 @@ def test_stops_and_pardons_outlast_expiry_and_a_restart(spawn, cli, connection, 
         assert [stop.run_id for stop in stops if stop.session_id == "nightly"] == ["#1", "#2"]
         assert [subscriber.is_stopped(name) for name in ("idle", "barred")] == [False, True]
     assert [d.action for d in decisions(connection) if d.session_id == "barred"] == [
+        "stop",
         "stop",
         "escalate",
     ]

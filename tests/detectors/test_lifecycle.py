@@ -60,9 +60,15 @@ def test_a_restart_with_no_end_renews_no_budget(log):
     assert log.add(*numbered(fresh(1, start=3, run_id="second"))) == ["stop"]
 
 
-def test_a_restart_that_missed_the_escalation_gets_another(log):
+@pytest.mark.parametrize("again", [numbered(fresh(9)), fresh(9, run_id="b"), [start(), *fresh(9)]])
+def test_a_restart_that_missed_the_escalation_gets_another(log, again):
     assert log.add(*numbered(repeat(9))) == ["warn", "stop", "escalate"]
-    assert log.add(*numbered(fresh(9))) == ["escalate"]
+    assert log.add(*again) == ["escalate"]
+
+
+def test_a_sender_that_starts_anew_for_each_call_is_escalated_once(log):
+    calls = [call(seq=0, ts=START + n, run_id=str(n)) for n in range(30)]
+    assert log.add(*calls) == ["warn", "stop", "escalate"]
 
 
 @pytest.mark.parametrize("count", [3, 5, 8])
@@ -101,19 +107,28 @@ def test_an_operators_stop_holds_for_later_runs_until_it_is_pardoned(log):
         assert log.add(end(), TURN, at=START + day * DAY) == ["stop"]
         assert log.decisions[-1].reason == "Stopped by an operator: wrong repo"
     assert len({d.run_id for d in log.decisions if d.until_pardoned}) == 4
-    assert expires_at(Policy(), log.session) == math.inf
+    assert log.add(call(), at=START + 401 * DAY) == ["stop"]  # with no end, too
+    remnant = fresh_if_expired(Policy(), log.session, START + 402 * DAY)
+    assert expires_at(Policy(), remnant) == math.inf
     assert log.add(end(), PARDON, *fresh(9), end(), call(), at=START + 401 * DAY) == ["continue"]
 
 
 @pytest.mark.parametrize("then", [[], fresh(3), [end()]])
 def test_an_operator_can_stop_a_session_that_a_rule_has_stopped(log, then):
     log.add(*repeat(5), *then)
-    assert (log.add(STOP), log.add(STOP), log.add(end(), call())) == (["stop"], [], ["stop"])
+    assert (log.add(STOP), log.add(STOP), log.add(end(), call())) == (["stop"],) * 3
 
 
-def test_time_between_a_pardon_and_the_next_run_is_not_charged(log):
-    log.add(start(max_seconds=60), STOP, end(), PARDON)
-    assert log.add(call(), {"type": "tick"}, at=START + HOUR) == []
+@pytest.mark.parametrize("before", [[start(max_seconds=60), STOP, end()], [STOP], []])
+@pytest.mark.parametrize("first", [call(), start(max_seconds=60)])
+def test_time_between_a_pardon_and_the_next_run_is_not_charged(log, before, first):
+    log.add(*before, PARDON)
+    assert log.add(first, {"type": "tick"}, at=START + HOUR) == []
+
+
+def test_after_a_pardon_a_run_with_its_own_bounds_keeps_only_the_allowance(log):
+    log.add(start(max_iterations=10), *repeat(10), end(), PARDON)
+    assert log.add(start(max_iterations=100), *repeat(79)) == []
 
 
 @pytest.mark.parametrize("ending", [[], [end()]])

@@ -86,3 +86,11 @@ def test_two_senders_that_share_a_session_both_count():
 @pytest.mark.parametrize("count", range(120, 135))
 def test_a_loop_is_caught_after_a_long_run(count, keys):
     assert "stop" in judged(sent([*fresh(count), *repeat(10)], keys))[0]
+
+
+@pytest.mark.parametrize("held_back", [range(100, 200), range(100, 101), range(280, 290)], ids=str)
+def test_events_that_come_late_count_once(held_back):
+    events = sent(fresh(600))
+    late = [events[n] for n in held_back]
+    others = [event for event in events if event.seq not in held_back]
+    assert judged(others[:-300], late, others[-300:], events) == ([], 600)

@@ -3,7 +3,7 @@
 import { type Decision, halts, untilPardoned } from "./decisions.js";
 
 const REMEMBERED = 100_000;
-const ENDING_SECONDS = 24 * 3600;
+const BUFFERED_SECONDS = 10; // for which the events of a run may still reach the log after its end
 
 export interface Received {
   action: Decision["action"];
@@ -38,6 +38,7 @@ export class ActiveDecisions {
     this.clear(decision.session_id);
     if (untilPardoned(decision)) this.#untilPardoned.set(decision.session_id, after);
     else if (after.length > 0) trim(this.#sessions.set(decision.session_id, after));
+    else this.#endings.delete(decision.session_id);
   }
 
   inForce(sessionId: string): Received[] {
@@ -72,7 +73,7 @@ export class ActiveDecisions {
     const ending = this.#endings.get(decision.session_id);
     if (!ending || decision.action === "continue" || untilPardoned(decision)) return false;
     const sameRun = decision.run_id !== undefined && decision.run_id === ending.runId;
-    return causedAt < ending.at + (sameRun ? ENDING_SECONDS : 0);
+    return causedAt < ending.at + (sameRun ? BUFFERED_SECONDS : 0);
   }
 }
 

@@ -98,10 +98,12 @@ def test_ended_children_are_kept_while_their_parent_is():
 def test_a_child_that_retries_is_stopped_again():
     bench = Bench()
     bench.send(step("top", 1), child("c", "top"), *[call("top")] * 5)
-    for retry in range(3):
+    for retry in range(25):
         bench.wait()
         assert bench.sessions["c"].level == "stop"
-        bench.send(SessionEnd(session_id="c", outcome="stopped"), child("c", "top", retry))
+        bench.send(
+            SessionEnd(session_id="c", outcome="stopped"), child("c", "top", retry, run_id="same")
+        )
         assert bench.sessions["c"].level == "continue"
 
 
@@ -140,3 +142,14 @@ def test_the_fleets_events_for_one_run_do_not_reach_the_next():
         bench.send(SessionEnd(session_id=name, outcome="success"), step(name, 2))
     bench.send(*on_their_way)
     assert (bench.sessions["top"].usage.cost_usd, bench.sessions["d"].level) == (0, "continue")
+
+
+def test_a_child_that_reports_before_its_parents_next_run_is_spared():
+    bench = Bench()
+    bench.send(*[call("top")] * 5, SessionEnd(session_id="top", outcome="stopped"))
+    bench.wait()
+    bench.send(child("slow to report", "top"))
+    bench.now += 600
+    bench.send(child("of the next run", "top"))
+    bench.wait()
+    assert stops(bench).keys() == {"top", "slow to report"}

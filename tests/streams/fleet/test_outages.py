@@ -91,6 +91,13 @@ def test_a_few_that_fail_while_most_succeed_are_stopped():
     assert (bench.announced(), bench.killed()) == ([], {*NAMES[:8]})
 
 
+def test_a_small_outage_holds_no_loop_of_calls_that_succeed():
+    bench = Bench()
+    retry(bench, 10, NAMES[:3], tool="bash")
+    bench.send(*[call("looper")] * 5)
+    assert (bench.announced(), bench.killed()) == ([BEGAN], {"looper"})
+
+
 def test_an_error_that_is_no_services_takes_many_sessions():
     for count, expected in [(49, ([], 49)), (50, ([BEGAN], 0))]:
         bench = Bench()

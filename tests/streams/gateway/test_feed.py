@@ -1,11 +1,13 @@
 import time
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from loopwarden.client.active import Received
 from loopwarden.detectors import Warden
-from loopwarden.schemas import Policy
+from loopwarden.schemas import Decision, Policy, SessionEnd
 from loopwarden.streams.gateway.feed import DecisionFeed
+from tests.support.control import decision
 from tests.support.kafka import looping
 
 
@@ -13,8 +15,8 @@ def feed_with_stops(**ages):
     feed, warden = DecisionFeed(idle_seconds=100), Warden(Policy())
     for session, age in ages.items():
         for event in looping(session):
-            for decision in warden.judge(event):
-                feed.add(Received(decision, at := time.time() - age, at))
+            for made in warden.judge(event):
+                feed.add(Received(made, at := time.time() - age, at))
     return feed
 
 
@@ -51,3 +53,12 @@ def test_a_stop_stands_for_as_long_as_the_session_goes_on_calling(monkeypatch):
         monkeypatch.setattr(time, "time", lambda later=later: now + later)
         assert feed.check_in("busy")
     assert feed.check_in("idle") == []
+
+
+def test_a_late_end_of_an_earlier_run_leaves_the_stop():
+    feed, end = DecisionFeed(idle_seconds=100), SessionEnd(session_id="job", run_id="earlier")
+    feed.end_run(end)
+    stop = convert(decision("job", run_id="later"), Decision)
+    feed.add(Received(stop, at := time.time() + 1, at))
+    feed.end_run(end)
+    assert stops(feed) == [stop]
