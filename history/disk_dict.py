@@ -45,7 +45,8 @@ class DiskBackedDict(Generic[Value]):
 
     def _move_to_disk(self, keys: list[str]) -> None:
         if self._db is None:
-            self._db = sqlite3.connect("")  # a private file, deleted when it is closed
+            # A private file, deleted when it is closed, which any thread's collector may do.
+            self._db = sqlite3.connect("", check_same_thread=False)
             self._db.execute("CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB)")
             weakref.finalize(self, self._db.close)
         rows = ((key, msgspec.msgpack.encode(self._memory.pop(key))) for key in keys)

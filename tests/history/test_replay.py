@@ -1,3 +1,6 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import msgspec
 import pytest
 
@@ -32,6 +35,16 @@ def test_a_disk_backed_dict_gives_back_the_latest_of_each_value():
     for key in [*"abcdefghij"] * 3:
         spends.get(key).calls += 1
     assert ([spend.calls for spend in spends.values()], spends.get("z")) == ([3] * 10, None)
+
+
+def test_a_disk_backed_dict_may_be_dropped_by_another_thread(monkeypatch):
+    errors = []
+    monkeypatch.setattr(sys, "unraisablehook", errors.append)
+    held = [DiskBackedDict(Spend, in_memory=1)]
+    held[0]["a"] = held[0]["b"] = Spend()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(held.clear).result()
+    assert errors == []
 
 
 def test_what_came_after_the_stop_is_counted_without_duplicates():
