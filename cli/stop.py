@@ -11,9 +11,4 @@ from .operator_commands import operator_options, send_command
 @operator_options
 def command(**options: Any) -> None:
     """Stop a session by hand, in this run and in later ones, until it is pardoned."""
-    send_command(
-        "stop",
-        "stop",
-        "its run has just ended or met its contract",
-        **options,
-    )
+    send_command("stop", "stop", "its run has just ended or met its contract", **options)

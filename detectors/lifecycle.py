@@ -95,9 +95,11 @@ def names_an_earlier_run(context: Context) -> bool:
 
 def stop_is_late(context: Context) -> bool:
     """Whether it was meant for a run that is over. An operator may also mean the runs to come."""
+    if names_an_earlier_run(context):
+        return True
     session, event = context.session, context.event
     if session.ended and isinstance(event, Stop) and event.by == "operator":
         by_itself = not (session.enforced.killed or session.runs.lifted_by or session.runs.expired)
         since_end = context.at - session.last_at if context.at and session.last_at else 0.0
-        return (by_itself and since_end < _JUST_ENDED_SECONDS) or names_an_earlier_run(context)
-    return session.ended or names_an_earlier_run(context)
+        return by_itself and since_end < _JUST_ENDED_SECONDS
+    return session.ended

@@ -64,7 +64,7 @@ def apply(
     if transition.validate:
         transition.validate(event)
     if transition.internal:
-        if not session.position or session.ended or session.runs.is_earlier(event.run_id):
+        if not session.position or session.ended or lifecycle.names_an_earlier_run(context):
             return result
     elif not session.receive(event) or (transition.is_late and transition.is_late(context)):
         return result

@@ -22,8 +22,11 @@ class Holds(Struct, array_like=True):
 
     def apply(self, hold: Hold, at: float | None = None) -> None:
         now = (hold.ts if at is None else at) or 0.0
-        names = (hold.kind,) if hold.tool is None else _outage_names(hold.tool[:TOOL_CHARS])
-        name = names[-1 if hold.failures_only else 0]
+        if hold.tool is None:
+            name, names = hold.kind, (hold.kind,)
+        else:
+            any_call, failures = names = _outage_names(hold.tool[:TOOL_CHARS])
+            name = failures if hold.failures_only else any_call
         self.until = {held: t for held, t in self.until.items() if t > now and held not in names}
         if hold.kind == "cap":
             self.permits = hold.permits
