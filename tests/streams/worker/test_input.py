@@ -21,6 +21,13 @@ from tests.support.workers import (
 OURS = {"partitioner": "murmur2_random"}
 
 
+def run_at_start(code, folder):
+    """The environment in which Python runs this code before the worker's own."""
+    (folder / "sitecustomize.py").write_text(code)
+    path = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(path)}
+
+
 def call(more):
     return b'{"session_id": "run", "tool": "bash", %s}' % more
 
@@ -95,11 +102,10 @@ core.assess = faulty
 
 
 def test_an_event_that_makes_a_detector_raise_or_spin(spawn, connection, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(FAULTY_DETECTOR)
-    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    env = run_at_start(FAULTY_DETECTOR, tmp_path)
     faulty = [{"session_id": "run", "tool": tool} for tool in ("raise", "spin")]
     send(connection, [*faulty, *looping("run")])
-    Worker(spawn, "--session-timeout", 60, env={"PYTHONPATH": path})
+    Worker(spawn, "--session-timeout", 60, env=env)
     drain(connection)
     assert actions(connection, "run") == ["warn", "stop"]
     raised, spun = (letter["reason"] for letter in dead_letters(connection))
@@ -124,8 +130,7 @@ schemas._matches = slow
 
 def test_a_verdict_depends_neither_on_the_batch_nor_on_the_time_limit(spawn, connection, tmp_path):
     """Together the slow checks take longer than the limit. The endless one gets no verdict."""
-    (tmp_path / "sitecustomize.py").write_text(SLOW_CONTRACT_CHECK)
-    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    env = run_at_start(SLOW_CONTRACT_CHECK, tmp_path)
     contract = {"schema": {"type": "string", "pattern": "."}}
     start = {"type": "session_start", "bounds": {"max_iterations": 1}, "contract": contract}
     outputs = {f"run-{n}": "slow" for n in range(10)} | {"endless": "endless"}
@@ -133,7 +138,7 @@ def test_a_verdict_depends_neither_on_the_batch_nor_on_the_time_limit(spawn, con
     for session_id, output in outputs.items():
         events = [start, {"type": "checkpoint", "output": output}]
         send(connection, [event | {"session_id": session_id} for event in events])
-    Worker(spawn, "--session-timeout", 60, env={"PYTHONPATH": path})
+    Worker(spawn, "--session-timeout", 60, env=env)
     drain(connection)
     assert [decision.strategy for decision in decisions(connection)] == ["contract_met"] * 10
     assert [letter["key"] for letter in dead_letters(connection)] == ["endless"]
