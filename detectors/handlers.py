@@ -5,6 +5,7 @@ from ..schemas.events import (
     Checkpoint,
     Event,
     Family,
+    ModelTurn,
     Pardon,
     Resume,
     SessionEnd,
@@ -30,9 +31,8 @@ def judge_call(context: Context, event: ToolCall) -> None:
     session, result = context.session, context.result
     rules = rules_for(context.policy, event.agent or session.agent, event.tool)
     settings = rules.settings
-    if event.cost_usd or event.tokens:
-        result.cost_usd, result.tokens = session.meter.add_spend(event)
     session.meter.calls += 1
+    _add_spend(context, event.cost_usd, event.tokens)
     session.turn_calls += 1
     facts = result.call = classify(event, rules.ignore_args)
     if not settings.exempt:
@@ -50,6 +50,13 @@ def judge_call(context: Context, event: ToolCall) -> None:
     _follow(context, proposals)
 
 
+def judge_turn(context: Context, event: ModelTurn) -> None:
+    if event.status != "error":
+        context.session.meter.turns += 1
+    _add_spend(context, event.cost_usd, event.total_tokens)
+    _follow(context, _check_limits(context))
+
+
 def declare_limits(context: Context, event: SessionStart) -> None:
     session = context.session
     session.declared = event.bounds or session.declared
@@ -62,6 +69,7 @@ def declare_limits(context: Context, event: SessionStart) -> None:
 def judge_iteration(context: Context, event: Checkpoint) -> None:
     session, result, settings = context.session, context.result, context.session_rules.settings
     result.cost_usd, result.tokens = session.meter.add_checkpoint(event)
+    _report_unfed_bounds(context)
     contract = None if event.ok is False else session.contract
     if contract is None or contracts.unmet(contract, event.output, event.metrics or {}):
         ladder.count_call_after_stop(context, settings.ladder)
@@ -137,6 +145,22 @@ def _lift(context: Context, kind: Lift, reason: str, allowance: Bounds) -> None:
     session.meter.descendants = session.meter.depth = 0
     for _, shadow in session.ladders():
         ladder.reset(context, shadow, reason)
+
+
+def _add_spend(context: Context, cost_usd: float | None, tokens: int | None) -> None:
+    meter, result = context.session.meter, context.result
+    if cost_usd is not None or tokens is not None:
+        result.cost_usd, result.tokens = meter.add_spend(cost_usd, tokens)
+    if not meter.feeds_checked:
+        _report_unfed_bounds(context)
+
+
+def _report_unfed_bounds(context: Context) -> None:
+    """Once in a run, when it has come far enough to have reported some cost or tokens."""
+    session, meter = context.session, context.session.meter
+    if not meter.feeds_checked and meter.should_be_fed:
+        meter.feeds_checked = True
+        context.result.unfed = Budget.of(context.session_rules.settings).unfed(session)
 
 
 def _check_limits(context: Context, tick: float | None = None) -> list[Proposal]:

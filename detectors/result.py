@@ -22,6 +22,7 @@ class EventResult(Struct, gc=False):
     decisions: Sequence[Decision] = ()
     run_id: str | None = None  # of the run that accepted it
     follows_a_run: bool = False  # it began a run, after one that is over
+    unfed: tuple[str, ...] = ()  # bounds such as `max_cost_usd` that nothing feeds; once in a run
 
     @property
     def accepted(self) -> bool:

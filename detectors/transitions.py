@@ -9,6 +9,7 @@ from ..schemas.events import (
     Checkpoint,
     Event,
     Family,
+    ModelTurn,
     Pardon,
     Resume,
     SessionEnd,
@@ -41,6 +42,7 @@ class Transition(Struct, frozen=True):
 
 TRANSITIONS: dict[type[Event], Transition] = {
     ToolCall: Transition(handlers.judge_call, starts_run=True),
+    ModelTurn: Transition(handlers.judge_turn, starts_run=True),
     UserTurn: Transition(handlers.forget_loop_evidence, starts_run=True),
     SessionStart: Transition(handlers.declare_limits, starts_run=True, validate=contracts.validate),
     Checkpoint: Transition(handlers.judge_iteration, starts_run=True),

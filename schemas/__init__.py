@@ -6,6 +6,7 @@ from .errors import InvalidDecision, InvalidEvent, InvalidPolicy, LoopwardenErro
 from .events import (
     Checkpoint,
     Event,
+    ModelTurn,
     Pardon,
     Resume,
     SessionEnd,
@@ -28,6 +29,7 @@ __all__ = [
     "InvalidEvent",
     "InvalidPolicy",
     "LoopwardenError",
+    "ModelTurn",
     "Pardon",
     "Policy",
     "Resume",

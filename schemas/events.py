@@ -49,6 +49,32 @@ class ToolCall(Event, kw_only=True, tag="tool_call"):
     tokens: Count | None = None
 
 
+class ModelTurn(Event, kw_only=True, tag="model_turn"):
+    """One reply of a model, or its failure. It comes before the calls that the reply asks for.
+
+    `text` is the visible text and then the reasoning, or the error's text; absent or null, it is
+    unknown. `input_tokens` includes the cached ones. `tokens` is the total, if that is not the sum
+    of input and output. The reply's calls must not report its cost or tokens again.
+    """
+
+    text: Any = None
+    status: Literal["ok", "error"] | None = None
+    model: Name | None = None
+    provider: Name | None = None
+    input_tokens: Count | None = None
+    cached_input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    tokens: Count | None = None
+    cost_usd: Money | None = None
+
+    @property
+    def total_tokens(self) -> int | None:
+        """None if the event says nothing of tokens."""
+        if self.tokens is None and (self.input_tokens, self.output_tokens) != (None, None):
+            return (self.input_tokens or 0) + (self.output_tokens or 0)
+        return self.tokens
+
+
 class UserTurn(Event, kw_only=True, tag="user_turn"):
     """A person spoke: loop evidence starts afresh, budgets do not."""
 
@@ -138,7 +164,7 @@ class Hold(Event, kw_only=True, tag="hold"):
 EVENT_TYPES: dict[str, type[Event]] = {
     str(kind.__struct_config__.tag): kind
     for kind in (
-        *(ToolCall, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
+        *(ToolCall, ModelTurn, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
         *(Stop, Tick, Family, Hold),
     )
 }

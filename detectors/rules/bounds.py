@@ -75,6 +75,17 @@ class Budget(LimitRule, frozen=True):
             return ()
         return [(zero + limit * self.warn_at, "warn"), (zero + limit, "stop")]
 
+    def unfed(self, session: Session) -> tuple[str, ...]:
+        """The bounds in force that cannot be reached, since no event has given what they count."""
+        if not self.enabled:
+            return ()
+        bounds, usage = self._in_force(session), session.usage
+        unfed = {
+            "max_cost_usd": bounds.max_cost_usd and not (usage.cost_usd or session.meter.has_cost),
+            "max_tokens": bounds.max_tokens and not usage.tokens,
+        }
+        return tuple(name for name, is_unfed in unfed.items() if is_unfed)
+
     def extend(self, session: Session, allowance: Bounds) -> None:
         """Grant `allowance` from now on. A used-up bound that it leaves out is granted again."""
         bounds, usage = self._in_force(session), session.usage

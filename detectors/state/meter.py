@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
-from ...schemas.events import Checkpoint, Family, ToolCall
+from ...schemas.events import Checkpoint, Family
 
 _JUMP_SECONDS = 300.0  # a longer step in `ts` may be a wrong clock, so it needs support
 _LONGEST_GAP_SECONDS = 24 * 3600.0  # and one longer than this is taken for a wrong clock
+_STEPS_TO_BE_FED = 3  # calls and model turns, by which a run that reports its spend has done so
 
 
 class Usage(Struct, array_like=True, gc=False):
@@ -36,6 +37,9 @@ class Meter(Struct, array_like=True, gc=False):
     zero_ts: float | None = None
     zero_at: float | None = None
     jumped: bool = False  # the last `ts` was far ahead of `seconds`
+    turns: int = 0  # replies of a model
+    has_cost: bool = False  # an event has given a cost, even one of zero
+    feeds_checked: bool = False  # bounds that nothing feeds have been looked for
 
     @property
     def usage(self) -> Usage:
@@ -47,9 +51,17 @@ class Meter(Struct, array_like=True, gc=False):
             self.calls,
         )
 
-    def add_spend(self, event: ToolCall) -> tuple[float, int]:
-        """Add a call's cost and tokens, and return them."""
-        cost, tokens = event.cost_usd or 0.0, event.tokens or 0
+    @property
+    def should_be_fed(self) -> bool:
+        """Whether the run has come so far that it will report no cost if it has reported none."""
+        if self.checkpoints is None:
+            return self.calls + self.turns >= _STEPS_TO_BE_FED
+        return self.checkpoints > 0
+
+    def add_spend(self, cost: float | None, tokens: int | None) -> tuple[float, int]:
+        """Add the cost and tokens of a call or a model turn, and return them."""
+        self.has_cost |= cost is not None
+        cost, tokens = cost or 0.0, tokens or 0
         self.open_cost_usd += cost
         self.open_tokens += tokens
         return cost, tokens
@@ -59,6 +71,7 @@ class Meter(Struct, array_like=True, gc=False):
         cost = max(event.cost_usd or 0.0, self.open_cost_usd)
         tokens = max(event.tokens or 0, self.open_tokens)
         unreported = cost - self.open_cost_usd, tokens - self.open_tokens
+        self.has_cost |= event.cost_usd is not None
         self.checkpoints = (self.checkpoints or 0) + 1
         self.cost_usd += cost
         self.tokens += tokens
