@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         LoopGuardCallback,
     )
     from .kill import KillSwitch, SessionStopped, cancel_task, end_process_group
+    from .pricing import Prices
     from .runner import Bounds, Loop, Until
     from .scrub import Scrubber
     from .subscriber import Subscriber
@@ -42,6 +43,7 @@ _MODULE_OF = {
     "SessionStopped": "kill",
     "cancel_task": "kill",
     "end_process_group": "kill",
+    "Prices": "pricing",
     "Bounds": "runner",
     "Loop": "runner",
     "Until": "runner",
@@ -66,6 +68,7 @@ __all__ = [
     "LoopDetector",
     "LoopGuard",
     "LoopGuardCallback",
+    "Prices",
     "Scrubber",
     "SessionEmitter",
     "SessionStopped",

@@ -1,0 +1,205 @@
+"""Gives a model turn its cost, from the user's own prices or from the table of `genai-prices`."""
+
+import logging
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from ..schemas.errors import LoopwardenError
+from ..schemas.events import Event, ModelTurn
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+log = logging.getLogger(__name__)
+
+E = TypeVar("E", bound=Event)
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+
+_MODELS_REMEMBERED = 1000
+_LARGEST_COST = 1e12  # that an event may hold
+_EXAMPLE = '"my-model" = { input = 0.5, cached_input = 0.05, output = 2.0 }'
+
+
+class InvalidPrices(LoopwardenError, ValueError):
+    """A file of prices that cannot be read, or has a misspelt key or a bad value."""
+
+
+class Tokens(NamedTuple):
+    input: int  # with the cached ones
+    cached: int
+    output: int
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+    def cost(self, tokens: Tokens, _ts: float | None) -> float:
+        cached = self.input if self.cached_input is None else self.cached_input
+        fresh = tokens.input - tokens.cached
+        return (fresh * self.input + tokens.cached * cached + tokens.output * self.output) / 1e6
+
+
+Cost = Callable[[Tokens, float | None], float]
+
+
+class Prices:
+    """Prices model turns, offline. Any thread may use it.
+
+    >>> turn = ModelTurn(session_id="s", model="gpt-4o", input_tokens=1000, output_tokens=100)
+    >>> Prices().priced(turn).cost_usd
+    0.0035
+    """
+
+    def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+        # Exact names come first, then patterns in the order given.
+        entries = sorted((overrides or {}).items(), key=lambda entry: "*" in entry[0])
+        self._overrides = [(_pattern(name), price) for name, price in entries]
+        self._find = lru_cache(_MODELS_REMEMBERED)(self._look_up)
+        self._unpriced: dict[str, None] = {}
+        self._lock = Lock()
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """With the overrides in the TOML file `path`, by default that of `LOOPWARDEN_PRICES`."""
+        source = path or os.environ.get("LOOPWARDEN_PRICES")
+        if not source:
+            return cls()
+        place = str(source) if path else f"{source} (from LOOPWARDEN_PRICES)"
+        try:
+            entries = tomllib.loads(Path(source).read_text("utf-8-sig"))
+        except OSError as error:
+            raise InvalidPrices(f"{place}: cannot read the prices: {error.strerror}") from error
+        except (ValueError, RecursionError) as error:
+            raise InvalidPrices(f"{place}: not valid TOML: {error}") from error
+        return cls({name: _price(place, name, entry) for name, entry in entries.items()})
+
+    @property
+    def unpriced(self) -> tuple[str, ...]:
+        """The first thousand models that were met and have no price."""
+        with self._lock:
+            return tuple(self._unpriced)
+
+    def priced(self, event: E) -> E:
+        """A copy with `cost_usd`, of a model turn that lacks only that. Otherwise `event`."""
+        if not isinstance(event, ModelTurn) or event.cost_usd is not None or not event.model:
+            return event
+        try:
+            if event.total_tokens is None:
+                return event
+            if cost := self._find(event.model, event.provider):
+                return replace(event, cost_usd=min(cost(_split(event), event.ts), _LARGEST_COST))
+            self._report(event.model, "it is not in the table")
+        except Exception as error:  # an agent must not fail because its price cannot be found
+            self._report(str(event.model), repr(error))
+        return event
+
+    def _look_up(self, model: str, provider: str | None) -> Cost | None:
+        names = [name for _, name in _without_prefixes(model)]
+        if provider:
+            names += [f"{provider}/{name}" for name in names]
+        for pattern, price in self._overrides:
+            if any(map(pattern.fullmatch, names)):
+                return price.cost
+        return _listed_cost(model.lower(), provider)
+
+    def _report(self, model: str, cause: str) -> None:
+        with self._lock:
+            if model in self._unpriced or len(self._unpriced) >= _MODELS_REMEMBERED:
+                return
+            self._unpriced[model] = None
+        log.warning(
+            "The model %r has no price (%s), so no cost bound counts its turns. "
+            "Add it to a file of prices, and name that in LOOPWARDEN_PRICES.",
+            model,
+            cause,
+        )
+
+
+def _price(place: str, name: str, entry: object) -> Price:
+    try:
+        return msgspec.convert(entry, Price)
+    except msgspec.ValidationError as error:
+        raise InvalidPrices(
+            f"{place}: the price of {name!r} is {entry!r}: {error}. "
+            f"Quote each name, and give dollars for a million tokens: {_EXAMPLE}"
+        ) from error
+
+
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, name.split("*"))), re.IGNORECASE)
+
+
+def _split(turn: ModelTurn) -> Tokens:
+    """What a total has beyond the input is output. With no input, all but the output is input."""
+    total, cached, output = turn.tokens or 0, turn.cached_input_tokens or 0, turn.output_tokens or 0
+    given = max(total - output, 0) if turn.input_tokens is None else turn.input_tokens
+    if cached > given:  # so the sender counted them apart
+        given += cached
+    return Tokens(given, cached, max(output, total - given))
+
+
+def _without_prefixes(model: str) -> Iterator[tuple[list[str], str]]:
+    """The name whole, and then less each prefix such as `openai/` or `openai:`, with those."""
+    yield [], model
+    for mark in re.finditer("[/:]", model):
+        yield re.split("[/:]", model[: mark.start()]), model[mark.end() :]
+
+
+def _listed_cost(model: str, provider: str | None) -> Cost | None:
+    from genai_prices import Usage  # only now, since loading the table takes about half a second
+
+    found = next(_listings(model, provider), None)
+    if found is None:
+        return None
+    seller, listing = found
+
+    def cost(tokens: Tokens, ts: float | None) -> float:
+        usage = Usage(
+            input_tokens=tokens.input, cache_read_tokens=tokens.cached, output_tokens=tokens.output
+        )
+        when = None if ts is None else datetime.fromtimestamp(ts, UTC)
+        return float(listing.calc_price(usage, seller, genai_request_timestamp=when).total_price)
+
+    return cost
+
+
+def _listings(model: str, provider: str | None) -> Iterator[tuple["Provider", "ModelInfo"]]:
+    """The best first: at a provider that is named, at the model's maker, at any that sells it."""
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    everyone = get_snapshot().providers
+    names = list(_without_prefixes(model))
+    named = [
+        (find_provider_by_id(everyone, seller), name)
+        for seller in filter(None, [provider, *names[-1][0]])
+        for _, name in names
+    ]
+    makers = [
+        (seller, name)
+        for _, name in reversed(names)
+        for seller in everyone
+        if seller.model_match and seller.model_match.is_match(name)
+    ]
+    for seller, name in named + makers:
+        if seller and (listing := seller.find_model(name, all_providers=everyone)):
+            yield seller, listing
+    for _, name in names:
+        for seller in everyone:
+            listing = seller.find_model(name)
+            if listing and listing.get_prices(datetime.now(UTC)).input_mtok:
+                yield seller, listing
