@@ -23,7 +23,8 @@ def command(files: tuple[str, ...], connection: Connection, layout: "Layout") ->
     """Publish events or transcripts to Kafka.
 
     Files may be gzipped, folders are walked, and - is standard input. Events go as they are, with
-    nothing redacted, so that workers decide exactly as `replay` does.
+    nothing redacted, so that workers decide exactly as `replay` does. A model turn with no cost is
+    priced, with any overrides in the file that LOOPWARDEN_PRICES names.
     """
     from ..client.bulk import BulkSender
 

@@ -1,8 +1,8 @@
 """Sends an agent's events to Kafka, and never makes the agent wait or fail.
 
 The agent's thread only writes the event as JSON and leaves it in a buffer. An output that is text
-cannot change, so it is not even copied. Validating, scrubbing and sending happen on a thread of the
-emitter's own.
+cannot change, so it is not even copied. Validating, pricing, scrubbing and sending happen on a
+thread of the emitter's own.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from multiprocessing.util import Finalize
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from msgspec.structs import asdict
@@ -24,6 +25,7 @@ from ..schemas.events import Event, Labels
 from . import own_runs
 from .connection import Connection
 from .outbox import EmitterOutbox, Stats
+from .pricing import Prices, prices_from
 from .scrub import Scrubber
 from .snapshot import snapshot
 
@@ -51,6 +53,7 @@ class BaseEmitter:
 
     `agent` and `labels` go on events that have none. Up to `max_events` events and `max_bytes`
     wait for Kafka. At exit, they get `exit_timeout` seconds, unless Kafka is known to be away.
+    `prices`, or a file of them, gives model turns their cost.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class BaseEmitter:
         agent: str | None = None,
         labels: Labels | None = None,
         scrubber: Scrubber | None = None,
+        prices: Prices | str | Path | None = None,
         max_events: int = 10_000,
         max_bytes: int = 32 * 2**20,
         exit_timeout: float = 5.0,
@@ -69,7 +73,8 @@ class BaseEmitter:
         if min(max_events, max_bytes) < 1:
             raise LoopwardenError("`max_events` and `max_bytes` must be at least 1")
         self.connection = connection_from(connection, broker, prefix)
-        self._settings = (self.connection, scrubber or Scrubber(), max_events, max_bytes)
+        scrubber = scrubber or Scrubber()
+        self._settings = (self.connection, scrubber, prices_from(prices), max_events, max_bytes)
         self._defaults = _given(agent=agent, labels=labels)
         self._exit_timeout = exit_timeout
         self._begin()
@@ -198,6 +203,14 @@ class SessionEmitter:
         if status is None and isinstance(output, BaseException):
             status = "error"
         return self._emit(tool=tool, args=args, output=output, status=status, **fields)
+
+    def model_turn(
+        self, text: object = None, *, status: Literal["ok", "error"] | None = None, **fields: Any
+    ) -> bool:
+        """A model's reply, before the calls that it asks for. An exception is its failure."""
+        if status is None and isinstance(text, BaseException):
+            status = "error"
+        return self._emit(type="model_turn", text=text, status=status, **fields)
 
     def user_turn(self, **fields: Any) -> bool:
         return self._emit(type="user_turn", **fields)

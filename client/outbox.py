@@ -23,6 +23,7 @@ from ..schemas.wire import encode, event_from
 from .background import Background
 from .connection import Connection
 from .kafka import STALL_SECONDS, KafkaUnavailable, producer, wait_for_kafka
+from .pricing import Prices
 from .retries import retry
 from .routing import partition_of
 from .scrub import Scrubber
@@ -68,9 +69,14 @@ class EmitterOutbox:
     """When it is full the oldest events go, since the newest say what an agent is doing now."""
 
     def __init__(
-        self, connection: Connection, scrubber: Scrubber, max_events: int, max_bytes: int
+        self,
+        connection: Connection,
+        scrubber: Scrubber,
+        prices: Prices,
+        max_events: int,
+        max_bytes: int,
     ) -> None:
-        self._connection, self._scrubber = connection, scrubber
+        self._connection, self._scrubber, self._prices = connection, scrubber, prices
         self._max_events, self._max_bytes = max_events, max_bytes
         self._lock = threading.RLock()  # a signal handler may emit
         self._waiting: deque[_Waiting] = deque()
@@ -198,7 +204,7 @@ class EmitterOutbox:
                     break
                 waiting = self._pop()
             try:
-                event = self._scrubber.event(waiting.event())
+                event = self._scrubber.event(self._prices.priced(waiting.event()))
                 record = _Encoded(event.session_id.encode(), encode(event))
             except Exception as error:
                 self._note_invalid(error)

@@ -5,10 +5,11 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Annotated, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -29,6 +30,9 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 _MODELS_REMEMBERED = 1000
 _LARGEST_COST = 1e12  # that an event may hold
 _EXAMPLE = '"my-model" = { input = 0.5, cached_input = 0.05, output = 2.0 }'
+
+# A child that is forked during an import could never finish that import, so a fork waits for it.
+_loading = RLock()
 
 
 class InvalidPrices(LoopwardenError, ValueError):
@@ -70,8 +74,7 @@ class Prices:
         entries = sorted((overrides or {}).items(), key=lambda entry: "*" in entry[0])
         self._overrides = [(_pattern(name), price) for name, price in entries]
         self._find = lru_cache(_MODELS_REMEMBERED)(self._look_up)
-        self._unpriced: dict[str, None] = {}
-        self._lock = Lock()
+        self._unpriced: dict[str, object] = {}  # each use is one step, so it needs no lock
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> Self:
@@ -91,8 +94,7 @@ class Prices:
     @property
     def unpriced(self) -> tuple[str, ...]:
         """The first thousand models that were met and have no price."""
-        with self._lock:
-            return tuple(self._unpriced)
+        return tuple(self._unpriced)
 
     def priced(self, event: E) -> E:
         """A copy with `cost_usd`, of a model turn that lacks only that. Otherwise `event`."""
@@ -118,16 +120,33 @@ class Prices:
         return _listed_cost(model.lower(), provider)
 
     def _report(self, model: str, cause: str) -> None:
-        with self._lock:
-            if model in self._unpriced or len(self._unpriced) >= _MODELS_REMEMBERED:
-                return
-            self._unpriced[model] = None
+        full, first = len(self._unpriced) >= _MODELS_REMEMBERED, object()
+        if full or self._unpriced.setdefault(model, first) is not first:
+            return
         log.warning(
             "The model %r has no price (%s), so no cost bound counts its turns. "
             "Add it to a file of prices, and name that in LOOPWARDEN_PRICES.",
             model,
             cause,
         )
+
+
+def prices_from(prices: Prices | str | Path | None) -> Prices:
+    return prices if isinstance(prices, Prices) else Prices.load(prices)
+
+
+def load_table() -> None:
+    """Spend the half second that this takes now, and not at an agent's first model turn."""
+    with suppress(Exception):  # that turn reports the cause
+        _table()
+
+
+@cache
+def _table() -> list["Provider"]:
+    with _loading:
+        from genai_prices.data_snapshot import get_snapshot
+
+        return get_snapshot().providers
 
 
 def _price(place: str, name: str, entry: object) -> Price:
@@ -161,11 +180,11 @@ def _without_prefixes(model: str) -> Iterator[tuple[list[str], str]]:
 
 
 def _listed_cost(model: str, provider: str | None) -> Cost | None:
-    from genai_prices import Usage  # only now, since loading the table takes about half a second
-
-    found = next(_listings(model, provider), None)
+    found = next(_listings(model, provider, _table()), None)
     if found is None:
         return None
+    from genai_prices import Usage
+
     seller, listing = found
 
     def cost(tokens: Tokens, ts: float | None) -> float:
@@ -178,11 +197,12 @@ def _listed_cost(model: str, provider: str | None) -> Cost | None:
     return cost
 
 
-def _listings(model: str, provider: str | None) -> Iterator[tuple["Provider", "ModelInfo"]]:
+def _listings(
+    model: str, provider: str | None, everyone: list["Provider"]
+) -> Iterator[tuple["Provider", "ModelInfo"]]:
     """The best first: at a provider that is named, at the model's maker, at any that sells it."""
-    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+    from genai_prices.data_snapshot import find_provider_by_id
 
-    everyone = get_snapshot().providers
     names = list(_without_prefixes(model))
     named = [
         (find_provider_by_id(everyone, seller), name)
@@ -203,3 +223,16 @@ def _listings(model: str, provider: str | None) -> Iterator[tuple["Provider", "M
             listing = seller.find_model(name)
             if listing and listing.get_prices(datetime.now(UTC)).input_mtok:
                 yield seller, listing
+
+
+def _after_fork_in_child() -> None:
+    global _loading
+    _loading = RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _loading.acquire(),
+        after_in_parent=lambda: _loading.release(),
+        after_in_child=_after_fork_in_child,
+    )

@@ -3,12 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Self
 
 from ...schemas.decisions import Decision
 from ...schemas.events import Event, Labels
 from .. import own_runs
 from ..connection import Connection
+from ..pricing import Prices
 from ..scrub import Scrubber
 from .runs import BaseSupervisor, Run, asked_for
 
@@ -29,16 +31,17 @@ class FleetSupervisor(BaseSupervisor):
         agent: str | None = None,
         labels: Labels | None = None,
         scrubber: Scrubber | None = None,
+        prices: Prices | str | Path | None = None,
         on_decision: Callable[[Decision], object] | None = None,
     ) -> None:
         from ..emitter import Emitter  # here, so that `Supervisor` does not load aiokafka
         from ..subscriber import Subscriber
 
-        super().__init__(agent, _IDLE_SECONDS)
+        super().__init__(agent, _IDLE_SECONDS, prices)
         self._on_decision = on_decision
         # A run may act on its stop, and end, before `on_decision` has been called for that stop.
         self._just_ended = deque[str](maxlen=256)
-        self.emitter = Emitter(connection, labels=labels, scrubber=scrubber or Scrubber())
+        self.emitter = Emitter(connection, labels=labels, scrubber=scrubber, prices=self.prices)
         self.subscriber = Subscriber(
             connection, since=time.time(), on_decision=self._on_any_decision
         )

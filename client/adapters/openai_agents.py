@@ -6,9 +6,11 @@ from weakref import WeakKeyDictionary
 
 import orjson
 from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, TResponseInputItem
+from agents.models import get_default_model
 from agents.run_context import AgentHookContext
 from agents.tracing import get_current_trace
 
+from ..pricing import load_table
 from .runs import BaseSupervisor, Run
 from .supervisor import Supervisor
 
@@ -34,14 +36,20 @@ class LoopwardenHooks(RunHooks[Any]):
 
     Calls are read from the model's replies and results from its next request. The tool hooks
     would miss calls that were rejected, handoffs, and the arguments of the built-in tools.
+    Hooks do not see the `RunConfig`: if that sets the model, give its name as `model`.
     """
 
     def __init__(
-        self, supervisor: BaseSupervisor | None = None, *, session_id: str | None = None
+        self,
+        supervisor: BaseSupervisor | None = None,
+        *,
+        session_id: str | None = None,
+        model: str | None = None,
     ) -> None:
         self.supervisor = supervisor or Supervisor()
-        self._session_id = session_id
+        self._session_id, self._model = session_id, model
         self._runs = WeakKeyDictionary[RunContextWrapper[Any], _OpenRun]()
+        load_table()
 
     async def on_llm_start(
         self,
@@ -56,6 +64,12 @@ class LoopwardenHooks(RunHooks[Any]):
             {i["call_id"]: i["output"] for i in items if "call_id" in i and "output" in i}
         )
         open_run.run.agent = self.supervisor.agent or agent.name
+        if (
+            items
+            and items[-1].get("role") == "user"
+            and any(i.get("role") == "assistant" for i in items)
+        ):
+            open_run.run.user_turn(str(items[-1].get("content")))
         if advice := open_run.run.check():
             input_items.append({"role": "user", "content": advice})
 
@@ -63,7 +77,7 @@ class LoopwardenHooks(RunHooks[Any]):
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
         open_run = self._open_run(context)
-        open_run.run.replied(response.usage.total_tokens)
+        _report(open_run.run, response, self._model or _model_of(agent))
         items = [item.model_dump() for item in response.output if hasattr(item, "call_id")]
         open_run.calls = {i["call_id"]: _call(i) for i in items if i["type"].endswith("_call")}
         if open_run.calls:
@@ -83,6 +97,37 @@ class LoopwardenHooks(RunHooks[Any]):
             name = self._session_id or getattr(get_current_trace(), "group_id", None)
             self._runs[context] = _OpenRun(self.supervisor.start(name))
         return self._runs[context]
+
+
+def _model_of(agent: Agent[Any]) -> str | None:
+    """The SDK's replies do not name their model. Each of its own model classes has a `model`."""
+    model = agent.model or get_default_model()
+    name = model if isinstance(model, str) else getattr(model, "model", None)
+    return name if isinstance(name, str) else None
+
+
+def _report(run: Run, response: ModelResponse, model: str | None) -> None:
+    usage, cost = response.usage, (response.raw_usage or {}).get("cost")  # as OpenRouter gives it
+    prefix, slash, _ = (model or "").removeprefix("litellm/").partition("/")
+    said = [text for kind in ("message", "reasoning") for text in _texts(response, kind)]
+    run.model_turn(
+        "\n".join(said),
+        model=model,
+        provider=prefix if slash else None,
+        input_tokens=usage.input_tokens,
+        cached_input_tokens=usage.input_tokens_details.cached_tokens,
+        output_tokens=usage.output_tokens,
+        tokens=usage.total_tokens,
+        cost_usd=cost if isinstance(cost, int | float) else None,
+    )
+
+
+def _texts(response: ModelResponse, kind: str) -> list[str]:
+    items = [item for item in response.output if item.type == kind]
+    parts: list[object] = [
+        part for i in items for part in getattr(i, "content", None) or getattr(i, "summary", ())
+    ]
+    return [text for p in parts if (text := getattr(p, "text", None) or getattr(p, "refusal", ""))]
 
 
 def _call(item: dict[str, Any]) -> tuple[str, object]:

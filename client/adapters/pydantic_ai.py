@@ -1,20 +1,32 @@
 """Pydantic AI."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from pydantic_ai import AgentRunResult, RunContext
-from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityOrdering,
+    ModelFallback,
+    RetryOnModelErrors,
+    WrapRunHandler,
+)
+from pydantic_ai.exceptions import FallbackExceptionGroup
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
+    ModelRequestAttempt,
     ModelResponse,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.usage import RequestUsage
 
+from ..pricing import load_table
 from .runs import BaseSupervisor, Run
 from .supervisor import Supervisor
 
@@ -30,6 +42,16 @@ class LoopwardenCapability(AbstractCapability[Any]):
     supervisor: BaseSupervisor = field(default_factory=Supervisor)
     _run: Run = field(init=False, repr=False, compare=False)
     _calls: list[ToolCallPart] = field(init=False, repr=False, default_factory=list[ToolCallPart])
+    _attempted_at: datetime = field(
+        init=False, repr=False, default_factory=lambda: datetime.now(UTC)
+    )
+
+    def __post_init__(self) -> None:
+        load_table()
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Next to the model, since one that rejects a reply hides it from those further out."""
+        return CapabilityOrdering("innermost", wrapped_by=(ModelFallback, RetryOnModelErrors))
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -49,19 +71,61 @@ class LoopwardenCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         self._record_calls(ctx.messages)
+        self._report_answer(ctx.messages)
         if advice := self._run.check():
             messages = [*request_context.messages, ModelRequest([UserPromptPart(advice)])]
             return replace(request_context, messages=messages)
         return request_context
 
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if request_context.attempt > 1:  # a retry does not pass `before_model_request` again
+            self._run.check()
+        self._attempted_at = datetime.now(UTC)
+        return request_context
+
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        self._run.replied(response.usage.total_tokens)
+        self._report_attempts(response.failed_attempts or ())
+        text = "\n".join(filter(None, [response.text, response.thinking]))
+        model = response.model_name or request_context.model.model_name
+        provider = response.provider_name or request_context.model.system
+        self._run.model_turn(text, model=model, provider=provider, **_spend(response.usage))
         self._calls = response.tool_calls
-        if self._calls:
-            self._run.check()  # a stop may have arrived while the model was thinking
+        answers = {tool.name for tool in request_context.model_request_parameters.output_tools}
+        if any(call.tool_name not in answers for call in self._calls):
+            self._run.check()  # the reply may have used up a budget, or a stop may have arrived
         return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        if isinstance(error, FallbackExceptionGroup) and error.attempts:
+            self._report_attempts(error.attempts)
+        else:
+            model = request_context.model
+            self._run.model_turn(error, model=model.model_name, provider=model.system)
+        raise error
+
+    def _report_attempts(self, attempts: Sequence[ModelRequestAttempt]) -> None:
+        """Those inside a `FallbackModel`. The ones before this attempt are reported already."""
+        for attempt in attempts:
+            if attempt.timestamp >= self._attempted_at:
+                self._run.model_turn(
+                    attempt.error,
+                    failed=attempt.outcome == "error",
+                    model=attempt.model_name,
+                    provider=attempt.provider_name,
+                    **_spend(attempt.usage or RequestUsage()),
+                )
+
+    def _report_answer(self, messages: list[ModelMessage]) -> None:
+        if any(isinstance(message, ModelResponse) for message in messages):
+            said = [part.content for part in messages[-1].parts if isinstance(part, UserPromptPart)]
+            if said:
+                self._run.user_turn(str(said))
 
     def _record_calls(self, messages: list[ModelMessage]) -> None:
         calls, self._calls = self._calls, []
@@ -75,6 +139,15 @@ class LoopwardenCapability(AbstractCapability[Any]):
             reply = replies.get(call.tool_call_id)
             output, failed = (reply.content, reply.outcome != "success") if reply else (None, None)
             self._run.record(call.tool_name, _args(call), output, failed)
+
+
+def _spend(usage: RequestUsage) -> dict[str, Any]:
+    return {
+        "input_tokens": usage.input_tokens,
+        "cached_input_tokens": usage.cache_read_tokens,
+        "output_tokens": usage.output_tokens,
+        "cost_usd": None if usage.cost is None else float(usage.cost),
+    }
 
 
 def _args(call: ToolCallPart) -> object:

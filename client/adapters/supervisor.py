@@ -14,11 +14,17 @@ from ...schemas.events import Event
 from ...schemas.policy import Policy, load_policy
 from ...schemas.wire import event_from
 from ..active import ActiveDecisions, Received
+from ..pricing import Prices
 from ..scrub import Scrubber
 from ..snapshot import snapshot
 from .runs import BaseSupervisor, Run
 
 log = logging.getLogger("loopwarden")
+
+_FEEDS = {
+    "max_cost_usd": "a cost, or the tokens of a model that has a price",
+    "max_tokens": "any tokens",
+}
 
 
 class Supervisor(BaseSupervisor):
@@ -36,13 +42,15 @@ class Supervisor(BaseSupervisor):
         policy: Policy | str | Path | None = None,
         *,
         agent: str | None = None,
+        prices: Prices | str | Path | None = None,
         on_decision: Callable[[Decision], object] | None = None,
     ) -> None:
         self._warden = Warden(policy if isinstance(policy, Policy) else load_policy(policy))
         self._on_decision = on_decision
         self._scrubber = Scrubber()
         self._active = ActiveDecisions()
-        super().__init__(agent, self._warden.policy.idle_seconds)
+        self._unfed: set[str] = set()
+        super().__init__(agent, self._warden.policy.idle_seconds, prices)
 
     def send(self, event: Event) -> None:
         try:
@@ -57,17 +65,26 @@ class Supervisor(BaseSupervisor):
         return self._active.cause(run.session_id)
 
     def _as_emitted(self, event: Event) -> Event:
-        """What a worker would get: JSON, with no secrets to quote and of a bounded size."""
+        """What a worker would get: JSON, priced, with no secrets to quote and of a bounded size."""
         fields = {"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
-        return self._scrubber.event(event_from(orjson.loads(snapshot(fields))))
+        return self._scrubber.event(self.prices.priced(event_from(orjson.loads(snapshot(fields)))))
 
     def _judge(self, event: Event) -> list[Decision]:
         with self._lock:
-            decisions = list(self._warden.judge(event))
+            result = self._warden.process(event)
+            self._warn_once_of(result.unfed, event.session_id)
+            decisions = list(result.decisions)
             for decision in decisions:
                 if not decision.shadow:
                     self._active.add(Received(decision, now := time.time(), now))
         return decisions
+
+    def _warn_once_of(self, unfed: tuple[str, ...], session_id: str) -> None:
+        for bound in unfed:
+            if bound not in self._unfed:
+                self._unfed.add(bound)
+                message = "`%s` cannot stop the session %r: it has not reported %s"
+                log.warning(message, bound, session_id, _FEEDS.get(bound, "what that counts"))
 
     def _forget(self, session_id: str) -> None:
         self._warden.sessions.pop(session_id, None)

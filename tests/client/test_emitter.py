@@ -28,6 +28,27 @@ def nowhere():
         yield f"127.0.0.1:{reserved.getsockname()[1]}"
 
 
+def test_a_model_turn_arrives_priced_and_scrubbed(connection, tmp_path):
+    (prices := tmp_path / "prices.toml").write_text("ours = { input = 1, output = 2 }")
+    with Emitter(connection, prices=prices) as emitter:
+        session = emitter.session()
+        session.model_turn("Use DB_PASSWORD=hunter2", model="ours", input_tokens=500_000)
+        session.model_turn(TimeoutError("no answer"), model="ours")
+        assert emitter.flush(60)
+    reply, failure = arrived(connection)
+    assert reply.cost_usd == 0.5 and reply.text.startswith("Use DB_PASSWORD=[redacted")
+    assert (failure.status, failure.text) == ("error", "TimeoutError: no answer")
+
+
+def test_a_turn_is_priced_though_the_process_exits_at_once(connection):
+    turn = "model_turn('Hello', model='gpt-4o', input_tokens=1000, output_tokens=100)"
+    code = (
+        f"from loopwarden.client import Emitter; e = Emitter(exit_timeout=60); e.session().{turn}"
+    )
+    run_python(code, env_for(connection))
+    assert [turn.cost_usd for turn in arrived(connection)] == [0.0035]
+
+
 def test_a_session_arrives_as_it_was_when_emitted(connection):
     args = {"files": ["a.py"], "password": "hunter2"}
     with Emitter(connection, agent="coder", labels={"team": "web"}) as emitter:

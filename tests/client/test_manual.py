@@ -13,7 +13,7 @@ def test_every_example(connection, spawn, cli):
     env = env_for(connection)
     sending, scrubbing, hearing, cancelling, killing = code_blocks("docs/client.md", "python")
 
-    assert run_python(sending, env) == "Stats(sent=3, dropped=0, invalid=0, pending=0)\n"
+    assert run_python(sending, env) == "Stats(sent=4, dropped=0, invalid=0, pending=0)\n"
     assert run_python(scrubbing, env).startswith("DB_PASSWORD=[redacted sha256:")
     advice, last = run_python(hearing, env).splitlines()
     assert advice.startswith("Tell the model: ") and last == "Stopped"

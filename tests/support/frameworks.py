@@ -13,29 +13,37 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
+from openai.types.responses.response_usage import InputTokensDetails
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.usage import RequestUsage
 
+from loopwarden.client import Supervisor
 from loopwarden.client.adapters.langchain import LoopwardenMiddleware, WatchedToolNode
 from loopwarden.client.adapters.openai_agents import LoopwardenHooks
 from loopwarden.client.adapters.pydantic_ai import LoopwardenCapability
 
-TOKENS = 100  # of each reply
+SMALL = (100, 0, 0)  # a reply's input tokens, the cached ones among them, and its output tokens
+LARGE = (40_000, 16_000, 2_000)  # which cost $0.10 with gpt-4o
 agents.set_tracing_disabled(True)
 
 
 class Script:
-    """A model that calls `search` with each of `calls` in turn and then says "Done"."""
+    """A model that calls `search` with each of `calls` in turn and then says "Done".
 
-    def __init__(self, calls, think=lambda script: None):
-        self.calls, self.think = iter(calls), think
+    In place of a call's arguments there may be a text to say, or an exception to raise.
+    """
+
+    def __init__(self, calls, think=lambda script: None, usage=SMALL, model="gpt-4o"):
+        self.calls, self.think, self.usage, self.model = iter(calls), think, usage, model
         self.prompts, self.searched = [], []
 
     def next_call(self, prompt):
         self.prompts.append(str(prompt))
         self.think(self)
-        return f"call-{len(self.prompts)}", next(self.calls, None)
+        if isinstance(step := next(self.calls, None), Exception):
+            raise step
+        return f"call-{len(self.prompts)}", "Done" if step is None else step
 
     @property
     def warned(self):
@@ -72,44 +80,76 @@ class ChatModel(BaseChatModel):
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
         call_id, args = self.script.next_call(messages)
-        usage = {"input_tokens": TOKENS, "output_tokens": 0, "total_tokens": TOKENS}
-        calls = [] if args is None else [{"name": "search", "args": args, "id": call_id}]
-        reply = AIMessage("" if calls else "Done", tool_calls=calls, usage_metadata=usage)
+        given, cached, made = self.script.usage
+        usage = {"input_tokens": given, "output_tokens": made, "total_tokens": given + made}
+        text = args if type(args) is str else None
+        reply = AIMessage(
+            text or "",
+            tool_calls=[{"name": "search", "args": args, "id": call_id}] if text is None else [],
+            usage_metadata=usage | {"input_token_details": {"cache_read": cached}},
+            response_metadata={"model_name": self.script.model, "model_provider": "openai"},
+        )
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 def openai_model(script):
     def respond(request):
         call_id, args = script.next_call(request.input)
-        if args is None:
-            return [assistant_message("Done")]
+        if type(args) is str:
+            return [assistant_message(args)]
         return [function_call("search", args, call_id=call_id)]
 
-    usage = agents.Usage(requests=1, total_tokens=TOKENS)
-    return ScriptedModel([ModelStep.respond(respond) for _ in range(40)], default_usage=usage)
+    given, cached, made = script.usage
+    usage = agents.Usage(
+        requests=1,
+        input_tokens=given,
+        input_tokens_details=InputTokensDetails.model_construct(cached_tokens=cached),
+        output_tokens=made,
+        total_tokens=given + made,
+    )
+    model = ScriptedModel([ModelStep.respond(respond) for _ in range(40)], default_usage=usage)
+    model.model = script.model  # as the SDK's real models have
+    return model
 
 
 def pydantic_model(script):
     def respond(messages, info):
         call_id, args = script.next_call(messages)
-        part = TextPart("Done") if args is None else ToolCallPart("search", args, call_id)
-        return ModelResponse([part], usage=RequestUsage(input_tokens=TOKENS))
+        part = TextPart(args) if type(args) is str else ToolCallPart("search", args, call_id)
+        given, cached, made = script.usage
+        usage = RequestUsage(input_tokens=given, cache_read_tokens=cached, output_tokens=made)
+        return ModelResponse([part], usage=usage)
 
     async def stream(messages, info):
         call_id, args = script.next_call(messages)
         call = DeltaToolCall("search", json.dumps(args), tool_call_id=call_id)
-        yield "Done" if args is None else {0: call}
+        yield args if type(args) is str else {0: call}
 
-    return FunctionModel(respond, stream_function=stream)
+    return FunctionModel(respond, stream_function=stream, model_name=script.model)
+
+
+class Recorder(Supervisor):
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self.events = []
+
+    def send(self, event):
+        self.events.append(event)
+        super().send(event)
+
+    def of_type(self, kind):
+        return [event for event in self.events if type(event) is kind]
 
 
 QUESTION = {"messages": [("user", "Find it")]}
 
 
-def langchain_agent(script, supervisor, exit_behavior="error", **options):
+def langchain_agent(script, supervisor, exit_behavior="error", before=(), after=(), **options):
     middleware = LoopwardenMiddleware(supervisor, exit_behavior=exit_behavior)
     options.setdefault("tools", [script.search])
-    return create_agent(ChatModel(script=script), middleware=[middleware], **options)
+    return create_agent(
+        ChatModel(script=script), middleware=[*before, middleware, *after], **options
+    )
 
 
 def langgraph_graph(script, supervisor, **options):
@@ -125,8 +165,11 @@ def openai_agent(script):
     return agents.Agent("finder", model=openai_model(script), tools=tools)
 
 
-def pydantic_agent(script, supervisor):
-    options = {"tools": [script.search], "capabilities": [LoopwardenCapability(supervisor)]}
+def pydantic_agent(script, supervisor, *others):
+    options = {
+        "tools": [script.search],
+        "capabilities": [LoopwardenCapability(supervisor), *others],
+    }
     return pydantic_ai.Agent(pydantic_model(script), name="finder", retries=50, **options)
 
 

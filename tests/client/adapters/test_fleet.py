@@ -3,10 +3,10 @@
 import pytest
 
 from loopwarden.client import AgentStopped, Connection, FleetSupervisor
-from loopwarden.schemas import SessionEnd, decode_event
+from loopwarden.schemas import ModelTurn, SessionEnd, decode_event
 from loopwarden.streams.broker import free_port
 from tests.support.docs import block_with, env_for, run_python
-from tests.support.frameworks import FRAMEWORKS, Script, healthy, langchain, looping
+from tests.support.frameworks import FRAMEWORKS, LARGE, Script, healthy, langchain, looping
 from tests.support.kafka import eventually, records
 
 
@@ -40,6 +40,26 @@ async def test_every_framework_is_warned_and_stopped_by_a_worker(connection, spa
 
     example = block_with("docs/adapters.md", "with FleetSupervisor(")
     assert "Stopped by Loopwarden" in run_python(example, env_for(connection))
+
+
+async def test_a_worker_stops_every_framework_at_a_cost_bound(connection, spawn, tmp_path):
+    def think(script):
+        if len(script.prompts) == 6:
+            eventually(lambda: any(decision.halts for decision in heard), 120)
+
+    (policy := tmp_path / "policy.toml").write_text("[defaults.bounds]\nmax_cost_usd = 0.50\n")
+    spawn("worker", "--policy", policy)
+    heard = []
+    with FleetSupervisor(connection, on_decision=heard.append) as supervisor:
+        assert supervisor.subscriber.wait_ready(60)
+        for play in FRAMEWORKS:
+            heard.clear()
+            with pytest.raises(AgentStopped, match=r"Cost bound reached: \$0.5 of \$0.5"):
+                await play(healthy(usage=LARGE, think=think), supervisor)
+            eventually(lambda: any(decision.halts for decision in heard))
+    events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    costs = {(type(e), e.cost_usd) for e in events if getattr(e, "cost_usd", None) is not None}
+    assert costs == {(ModelTurn, 0.1)}
 
 
 async def test_an_agent_carries_on_without_kafka():

@@ -12,24 +12,19 @@ from loopwarden.client import AgentStopped, Supervisor
 from loopwarden.client.adapters.openai_agents import LoopwardenHooks
 from loopwarden.schemas import Policy, SessionEnd, Stop, ToolCall
 from tests.support import frameworks
-from tests.support.frameworks import FRAMEWORKS, QUESTION, VARIANTS, Script, healthy, looping
+from tests.support.frameworks import (
+    FRAMEWORKS,
+    QUESTION,
+    VARIANTS,
+    Recorder,
+    Script,
+    healthy,
+    looping,
+)
 
 each_framework = pytest.mark.parametrize("play", FRAMEWORKS)
 each_variant = pytest.mark.parametrize("play", FRAMEWORKS + VARIANTS)
 THREAD = {"configurable": {"thread_id": "ticket-7"}}
-
-
-class Recorder(Supervisor):
-    def __init__(self, *args, **options):
-        super().__init__(*args, **options)
-        self.events = []
-
-    def send(self, event):
-        self.events.append(event)
-        super().send(event)
-
-    def of_type(self, kind):
-        return [event for event in self.events if type(event) is kind]
 
 
 @each_variant
@@ -63,10 +58,14 @@ async def test_a_model_that_heeds_the_warning_finishes(play):
 async def test_a_run_is_one_session_with_its_calls_and_its_end(play):
     supervisor = Recorder(agent="archivist")
     await play(Script([{"query": "box 1"}]), supervisor)
-    call, end = supervisor.events
+    asking, call, answer, end = supervisor.events
+    assert [(turn.text, turn.total_tokens) for turn in (asking, answer)] == [
+        ("", 100),
+        ("Done", 100),
+    ]
     assert (call.tool, call.args) == ("search", {"query": "box 1"})
-    assert (call.output, call.tokens, call.agent) == ("Found the file on box 1", 100, "archivist")
-    assert (type(end), end.session_id, end.seq) == (SessionEnd, call.session_id, 1)
+    assert (call.output, call.tokens, call.agent) == ("Found the file on box 1", None, "archivist")
+    assert (type(end), end.session_id, end.seq) == (SessionEnd, call.session_id, 3)
 
 
 @each_framework
@@ -83,7 +82,8 @@ async def test_a_token_bound_stops_healthy_work(play):
     script = healthy()
     with pytest.raises(AgentStopped) as stop:
         await play(script, Supervisor(Policy({"defaults": {"bounds": {"max_tokens": 400}}})))
-    assert (stop.value.decision.strategy, len(script.searched)) == ("bound_tokens", 4)
+    assert (stop.value.decision.strategy, len(script.searched)) == ("bound_tokens", 3)
+    assert len(script.prompts) == 4
 
 
 @each_framework
@@ -151,7 +151,7 @@ def test_langchain_records_a_tool_that_raises():
     supervisor = Recorder()
     with pytest.raises(TimeoutError):
         frameworks.langchain_agent(looping(), supervisor, tools=[search]).invoke(QUESTION)
-    (call,) = supervisor.events
+    (call,) = supervisor.of_type(ToolCall)
     assert (call.status, call.output) == ("error", "TimeoutError: no answer")
 
 

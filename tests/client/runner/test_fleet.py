@@ -4,7 +4,9 @@ import json
 import socket
 
 from loopwarden.client.connection import Connection
+from loopwarden.client.emitter import Emitter
 from loopwarden.client.runner import Bounds, Loop, Until, fleet
+from loopwarden.detectors import Warden
 from loopwarden.schemas import Checkpoint, Stop, decode_event
 from tests.support.kafka import decisions, eventually, records, send
 
@@ -38,6 +40,22 @@ def test_it_reports_obeys_and_resumes(connection, spawn, cli, tmp_path):
     assert events()[-1].outcome == "success"
     listed = map(json.loads, cli("checkpoints", "job[1]", "--json").stdout.splitlines())
     assert [checkpoint["output"].strip() for checkpoint in listed] == list("12345")
+
+
+def test_a_checkpoint_does_not_count_the_turns_of_its_iteration_again(connection, tmp_path):
+    def step(number):
+        with Emitter(connection) as emitter:
+            for text in ("Reading", "Writing"):  # $0.25 each
+                emitter.session("job").model_turn(text, model="gpt-4o", input_tokens=100_000)
+            assert emitter.flush(60)
+        return {"after": number, "cost_usd": 0.5, "tokens": 200_000}
+
+    loop = Loop(tmp_path, connection=connection)
+    assert loop.run(step, Bounds(max_iterations=2), session_id="job").cost_usd == 1
+    events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    results = [*map(Warden().process, events)]
+    assert sum(result.accepted for result in results) == 8
+    assert (sum(r.cost_usd for r in results), sum(r.tokens for r in results)) == (1, 400_000)
 
 
 def test_a_sessions_checkpoints_are_listed_once_each(connection, cli):
