@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import type { ModelMessage } from "ai";
 import { type Decision, halts, isKill } from "./decisions.js";
 import { Emitter, type EmitterOptions, type Session } from "./emitter.js";
+import type { ModelTurn, Outcome } from "./events.js";
 import { Subscriber } from "./subscriber.js";
 
 /** What is read of the SDK's `StepResult`, whatever the tools. */
@@ -15,7 +16,23 @@ interface Step {
     output?: unknown;
     error?: unknown;
   }[];
-  readonly usage: { totalTokens: number | undefined };
+  readonly usage: {
+    totalTokens: number | undefined;
+    inputTokens?: number;
+    inputTokenDetails?: { cacheReadTokens?: number };
+    outputTokens?: number;
+  };
+  readonly text?: string;
+  readonly reasoningText?: string;
+  readonly finishReason?: string;
+  readonly model?: Model;
+  readonly providerMetadata?: Record<string, Record<string, unknown>>;
+  readonly experimental_steeringMessages?: readonly unknown[];
+}
+
+interface Model {
+  provider: string;
+  modelId: string;
 }
 
 interface WithSteps {
@@ -34,6 +51,7 @@ export class Supervisor {
   readonly emitter: Emitter;
   readonly subscriber: Subscriber;
   readonly #runs = new WeakMap<Step, Run>(); // by their first step
+  readonly #answers = new WeakSet<readonly Step[]>(); // of runs that begin with a person's answer
 
   constructor(options: EmitterOptions = {}) {
     const { url, token, onError } = options;
@@ -45,6 +63,7 @@ export class Supervisor {
   watch({ sessionId, maxSteps = 100 }: WatchOptions = {}) {
     return {
       prepareStep: ({ steps, messages }: WithSteps & { messages: ModelMessage[] }) => {
+        if (steps.length === 0 && endsWithAnAnswer(messages)) this.#answers.add(steps);
         const advice = this.#follow(steps, sessionId)?.newAdvice();
         const warning = { role: "user" as const, content: `[Loopwarden] ${advice}` };
         return advice ? { messages: [...messages, warning] } : undefined;
@@ -55,6 +74,10 @@ export class Supervisor {
         return run?.mustStop() || steps.length >= maxSteps;
       },
       onEnd: ({ steps }: WithSteps) => this.#follow(steps, sessionId)?.end(),
+      onStepError: ({ steps, error, ...model }: WithSteps & Model & { error: unknown }) => {
+        const run = this.#follow(steps, sessionId) ?? this.#newRun(steps, sessionId);
+        run.fail(error, model);
+      },
     };
   }
 
@@ -71,16 +94,23 @@ export class Supervisor {
   #follow(steps: readonly Step[], sessionId: string | undefined): Run | undefined {
     const [first] = steps;
     if (!first) return undefined;
-    const run = this.#runs.get(first) ?? new Run(this.emitter.session(sessionId), this.subscriber);
+    const run = this.#runs.get(first) ?? this.#newRun(steps, sessionId);
     this.#runs.set(first, run);
     run.report(steps);
     return run;
+  }
+
+  #newRun(steps: readonly Step[], sessionId: string | undefined): Run {
+    const session = this.emitter.session(sessionId);
+    if (this.#answers.has(steps)) session.userTurn();
+    return new Run(session, this.subscriber);
   }
 }
 
 class Run {
   stop: Decision | undefined;
   #reported = 0;
+  #ended = false;
   #advised: string | undefined;
 
   constructor(
@@ -88,22 +118,23 @@ class Run {
     private readonly subscriber: Subscriber,
   ) {}
 
-  /** Emit the new steps' calls. A step's tokens are put on its first call. */
+  /** Emit each new step's reply, and then its calls. */
   report(steps: readonly Step[]): void {
     for (const step of steps.slice(this.#reported)) {
+      if (step.experimental_steeringMessages?.length) this.session.userTurn();
+      this.session.modelTurn(turnOf(step));
       const results = step.content.filter(({ type }) => /^tool-(result|error)$/.test(type));
-      for (const [index, { type, toolName, input, output, error }] of results.entries()) {
+      for (const { type, toolName, input, output, error } of results) {
         const failed = type === "tool-error";
         this.session.toolCall({
           tool: toolName || "unnamed",
           args: input,
           output: failed ? error : output,
           status: failed ? "error" : "ok",
-          tokens: index === 0 ? step.usage.totalTokens : undefined,
         });
       }
     }
-    this.#reported = steps.length;
+    this.#reported = Math.max(this.#reported, steps.length);
   }
 
   /** A warning's advice, only once: the SDK keeps an added message for the later steps. */
@@ -120,12 +151,53 @@ class Run {
     return this.stop !== undefined;
   }
 
-  end(): void {
-    this.session.end(this.stop && (isKill(this.stop) ? "stopped" : "success"));
+  /** The SDK has given up on a request, which ends the run. */
+  fail(error: unknown, model: Model): void {
+    this.session.modelTurn({ text: error, status: "error", ...namesOf(model) });
+    this.end("failure");
+  }
+
+  end(outcome?: Outcome): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.session.end(this.stop ? (isKill(this.stop) ? "stopped" : "success") : outcome);
     this.subscriber.forget(this.session.id);
   }
 
   #standing(): Decision | undefined {
     return this.subscriber.standing(this.session.id, this.session.startedAt);
   }
+}
+
+function endsWithAnAnswer(messages: readonly ModelMessage[]): boolean {
+  return messages.at(-1)?.role === "user" && messages.some(({ role }) => role === "assistant");
+}
+
+function turnOf(step: Step): ModelTurn {
+  const { usage } = step;
+  const failed = step.finishReason === "error";
+  return {
+    text: failed ? undefined : [step.text, step.reasoningText].filter(Boolean).join("\n"),
+    status: failed ? "error" : "ok",
+    ...namesOf(step.model),
+    input_tokens: usage.inputTokens,
+    cached_input_tokens: usage.inputTokenDetails?.cacheReadTokens,
+    output_tokens: usage.outputTokens,
+    tokens: usage.totalTokens,
+    cost_usd: costOf(step),
+  };
+}
+
+function namesOf(model: Model | undefined): ModelTurn {
+  return {
+    model: model?.modelId.slice(0, 256) || undefined,
+    provider: model?.provider || undefined,
+  };
+}
+
+/** What Vercel's AI Gateway or OpenRouter says that it charged. */
+function costOf({ providerMetadata: about }: Step): number | undefined {
+  const billed = about?.openrouter?.usage as { cost?: unknown } | undefined;
+  const cost = Number.parseFloat(String(about?.gateway?.cost ?? billed?.cost));
+  return cost >= 0 ? cost : undefined;
 }

@@ -9,6 +9,7 @@ import {
   type Event,
   faultOf,
   type Labels,
+  type ModelTurn,
   type Outcome,
   type Start,
   type ToolCall,
@@ -29,8 +30,6 @@ export interface EmitterOptions extends GatewayOptions {
 }
 
 type Identity = Pick<Common, "agent" | "parent_session_id" | "labels">;
-
-const CHECKPOINT_BYTES = 2 ** 19; // a contract has to see the whole of a checkpoint's output
 
 export class Emitter {
   readonly #outbox: Outbox;
@@ -75,21 +74,14 @@ export class Emitter {
   }
 
   #prepared(event: Event): object {
-    const scrubber = this.#scrubber;
     const labels = { ...this.#identity.labels, ...event.labels };
-    const fields: Record<string, unknown> = {
+    return this.#scrubber.event({
       ...event,
       id: event.id ?? randomUUID(),
       ts: event.ts ?? Date.now() / 1000,
       agent: event.agent ?? this.#identity.agent,
-      labels: Object.keys(labels).length > 0 ? scrubber.value(labels) : undefined,
-    };
-    if ("args" in event) fields.args = scrubber.args(event.args);
-    for (const name of ["input", "output", "state", "reason"].filter((each) => each in event)) {
-      const least = event.type === "checkpoint" && name === "output" ? CHECKPOINT_BYTES : 0;
-      fields[name] = scrubber.value(fields[name], Math.max(scrubber.maxBytes, least));
-    }
-    return fields;
+      labels: Object.keys(labels).length > 0 ? labels : undefined,
+    });
   }
 }
 
@@ -117,6 +109,12 @@ export class Session {
 
   toolCall(call: ToolCall): boolean {
     return this.#emit(call);
+  }
+
+  /** Send it before the calls that it asks for. An `Error` as `text` is a failure. */
+  modelTurn(turn: ModelTurn = {}): boolean {
+    const status = turn.status ?? (turn.text instanceof Error ? "error" : undefined);
+    return this.#emit({ type: "model_turn", ...turn, status });
   }
 
   userTurn(): boolean {

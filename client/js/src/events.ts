@@ -36,6 +36,19 @@ export interface ToolCall extends Spend {
   state?: unknown;
 }
 
+/** One reply of a model, or its failure. The gateway prices it if it has no `cost_usd`. */
+export interface ModelTurn extends Spend {
+  /** The visible text and then the reasoning, or the error. Absent, it is unknown. */
+  text?: unknown;
+  status?: "ok" | "error";
+  model?: string;
+  provider?: string;
+  /** The cached ones included. */
+  input_tokens?: number;
+  cached_input_tokens?: number;
+  output_tokens?: number;
+}
+
 export interface Checkpoint extends Spend {
   iteration?: number;
   input?: unknown;
@@ -51,6 +64,7 @@ export interface Start {
 
 export type Content =
   | ({ type?: "tool_call" } & ToolCall)
+  | ({ type: "model_turn" } & ModelTurn)
   | { type: "user_turn" }
   | ({ type: "session_start" } & Start)
   | ({ type: "checkpoint" } & Checkpoint)
@@ -63,7 +77,8 @@ export type Event = Common & Content;
 type Check = [expected: string, holds: (value: unknown) => boolean];
 
 const LAST_TS = 4_102_444_800; // 2100-01-01; a larger number is milliseconds or a mistake
-const TYPES = "tool_call user_turn session_start checkpoint resume pardon stop session_end";
+const TYPES =
+  "tool_call model_turn user_turn session_start checkpoint resume pardon stop session_end";
 
 const name = (most: number): Check => [
   `text of 1 to ${most} characters`,
@@ -88,8 +103,13 @@ const CHECKS: Record<string, Check> = {
   id: name(512),
   agent: name(256),
   tool: name(256),
+  model: name(256),
+  provider: name(256),
   seq: count,
   tokens: count,
+  input_tokens: count,
+  cached_input_tokens: count,
+  output_tokens: count,
   iteration: count,
   cost_usd: ["a number, 0 or more", (value) => upTo(1e12, value)],
   status: oneOf("ok", "error"),

@@ -14,12 +14,22 @@ export interface ScrubOptions {
   redact?: boolean;
   /** Further patterns for secrets. */
   patterns?: RegExp[];
-  /** The most that one argument list, output or state may take. 32,768 by default. */
+  /** The most that one argument list, output, text or state may take. 32,768 by default. */
   maxBytes?: number;
   /** Processes that share a session need to share it. By default `LOOPWARDEN_SCRUB_KEY`. */
   key?: string;
 }
 
+/** The fields that hold text and are sent as they are: `schemas/vectors/metadata.json`. */
+export const METADATA: ReadonlySet<string> = new Set(
+  "session_id parent_session_id id run_id agent tool model provider contract metrics permits".split(
+    " ",
+  ),
+);
+
+// These are checked against fixed forms, which a pattern for secrets must not spoil.
+const CHOICES = new Set(["type", "status", "outcome", "ts"]);
+const CHECKPOINT_BYTES = 2 ** 19; // a contract has to see the whole of a checkpoint's output
 const PROCESS_KEY = randomBytes(32);
 const LEAST_BYTES = 1024;
 const MOST_PIECES = 200;
@@ -49,6 +59,17 @@ export class Scrubber {
     const digest = (text: string) => createHmac("sha256", secret).update(text).digest("hex");
     this.maxBytes = maxBytes;
     this.#redactor = redact ? new Redactor(digest, patterns) : undefined;
+  }
+
+  /** Every field is content unless it is known not to be, so a new one is scrubbed too. */
+  event(event: Record<string, unknown>): Record<string, unknown> {
+    const scrubbed = (name: string, value: unknown) => {
+      if (value === undefined || METADATA.has(name) || CHOICES.has(name)) return value;
+      if (name === "args") return this.args(value);
+      const least = event.type === "checkpoint" && name === "output" ? CHECKPOINT_BYTES : 0;
+      return this.value(value, Math.max(this.maxBytes, least));
+    };
+    return Object.fromEntries(Object.entries(event).map(([k, v]) => [k, scrubbed(k, v)]));
   }
 
   value(value: unknown, maxBytes = this.maxBytes): Json {

@@ -1,8 +1,8 @@
 import { simulateReadableStream } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 
-const usage = {
-  inputTokens: { total: 10, noCache: 10, cacheRead: 0, cacheWrite: 0 },
+export const usage = {
+  inputTokens: { total: 10, noCache: 6, cacheRead: 4, cacheWrite: 0 },
   outputTokens: { total: 5, text: 5, reasoning: 0 },
 };
 const finishReason = { unified: "tool-calls", raw: undefined } as const;
@@ -15,6 +15,8 @@ export function searchingModel(think: (step: number) => Promise<string>) {
     return { type: "tool-call", toolCallId: `call-${step}`, toolName: "search", input } as const;
   };
   return new MockLanguageModelV4({
+    provider: "openai.responses",
+    modelId: "gpt-4o",
     doGenerate: async () => ({ content: [await call()], finishReason, usage, warnings: [] }),
     doStream: async () => {
       const chunks = [await call(), { type: "finish", finishReason, usage } as const];

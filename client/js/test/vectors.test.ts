@@ -4,7 +4,7 @@ import { inForceAfter } from "../src/active.js";
 import { halts, isKill, parseDecision } from "../src/decisions.js";
 import { faultOf } from "../src/events.js";
 import { type Decision, Subscriber } from "../src/index.js";
-import { Scrubber } from "../src/scrub.js";
+import { METADATA, Scrubber } from "../src/scrub.js";
 import { eventually, scripted, stream, vectors } from "./support.js";
 
 for (const { name, event, valid, field } of vectors("events").cases) {
@@ -36,6 +36,16 @@ for (const { name, value, secret, keeps } of vectors("redaction").cases) {
     assert.notEqual(scrubbed(escaped), scrubbed(escaped.replace(/0([^0]*)$/, "1$1")));
   });
 }
+
+test("every field but the listed ones is redacted and clipped, in any type of event", () => {
+  const listed = vectors("metadata").cases.map(({ name }: { name: string }) => name);
+  assert.deepEqual([...METADATA], listed);
+  const text = `DB_PASSWORD=hunter2 make,${"a line,".repeat(9000)}`;
+  const event = new Scrubber().event({ type: "later", text, steps: [text], model: "gpt-4o" });
+  assert.deepEqual([event.type, event.model], ["later", "gpt-4o"]);
+  for (const sent of [event.text, event.steps])
+    assert.match(String(sent), /\[redacted .*\[clipped /s);
+});
 
 const clipping = vectors("clipping");
 for (const { name, line, count, first, second, relation } of clipping.cases) {
