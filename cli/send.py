@@ -7,7 +7,7 @@ import click
 from ..client.connection import Connection
 from ..schemas.errors import LoopwardenError
 from .options import kafka_options
-from .reading import files_argument, reading, with_progress
+from .reading import files_argument, prices_option, reading, with_progress
 from .terminal import err
 from .topic_options import topic_options
 
@@ -17,19 +17,22 @@ if TYPE_CHECKING:
 
 @click.command("send")
 @files_argument
+@prices_option
 @kafka_options
 @topic_options
-def command(files: tuple[str, ...], connection: Connection, layout: "Layout") -> None:
+def command(
+    files: tuple[str, ...], prices: str | None, connection: Connection, layout: "Layout"
+) -> None:
     """Publish events or transcripts to Kafka.
 
     Files may be gzipped, folders are walked, and - is standard input. Events go as they are, with
     nothing redacted, so that workers decide exactly as `replay` does. A model turn with no cost is
-    priced, with any overrides in the file that LOOPWARDEN_PRICES names.
+    priced.
     """
     from ..client.bulk import BulkSender
 
     sender = BulkSender(connection, layout)
-    with reading(files) as events:
+    with reading(files, prices) as events:
         try:
             sender.send(with_progress(events))
         except LoopwardenError as error:

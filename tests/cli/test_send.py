@@ -47,3 +47,10 @@ def test_what_comes_down_a_pipe_is_sent_before_the_pipe_ends(spawn, connection):
         pipe.flush()
         eventually(lambda: len(records(connection, connection.topics.events)) == 2, 20)
     assert sender.wait(60) == 0
+
+
+def test_a_model_turn_is_priced_unless_it_has_a_cost(cli, connection):
+    turn = {"type": "model_turn", "session_id": "s", "model": "gpt-4o", "input_tokens": 1000}
+    assert cli("send", "-", input=lines([turn, turn | {"cost_usd": 0}])).returncode == 0
+    sent = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    assert [event.cost_usd for event in sent] == [0.0025, 0]
