@@ -76,7 +76,7 @@ def command(
     session_timeout: float,
     **limits: int,
 ) -> None:
-    """Watch the fleet: totals, outages, alerts and the dashboard.
+    """Watch the fleet: totals, outages, budgets, alerts and the dashboard.
 
     Creates the topics that are missing, and waits for Kafka if it is not there yet. A second fleet
     app stands by until the first one is gone.

@@ -13,7 +13,10 @@ COMMANDS = {
     "Try it": ("demo", "up"),
     "Past runs": ("replay", "convert", "tune", "estimate", "patterns"),
     "Services": ("broker", "worker", "gateway", "fleet"),
-    "Operate": ("send", "watch", "status", "stop", "pardon", "enforcement", "policy", "hooks"),
+    "Operate": (
+        *("send", "watch", "status", "stop", "pardon"),
+        *("budget", "enforcement", "policy", "hooks"),
+    ),
     "Bounded loops": ("run", "resume", "checkpoints"),
 }
 

@@ -20,10 +20,11 @@ from . import contracts, ladder, lifecycle
 from .classify.facts import classify
 from .decisions import Context, decide
 from .progress import assess
-from .rules import LIFTED_BY_USER_TURN
+from .rules import LIFTED_BY_USER_TURN, shared_budget
 from .rules.bounds import Budget
 from .rules.findings import CONTRACT_MET, Finding, Proposal
 from .rules.rule_set import rules_for
+from .state.holds import Holds
 from .state.runs import Lift
 
 
@@ -72,8 +73,9 @@ def judge_iteration(context: Context, event: Checkpoint) -> None:
     _report_unfed_bounds(context)
     contract = None if event.ok is False else session.contract
     if contract is None or contracts.unmet(contract, event.output, event.metrics or {}):
+        proposals = _check_limits(context)
         ladder.count_call_after_stop(context, settings.ladder)
-        _follow(context, _check_limits(context))
+        _follow(context, proposals)
     elif not session.standing(settings.shadow).halted:
         decide(context, "stop", CONTRACT_MET, settings.shadow)
 
@@ -143,6 +145,8 @@ def _lift(context: Context, kind: Lift, reason: str, allowance: Bounds) -> None:
         session.meter.restart_clocks(context.at)
     session.forget_evidence()
     session.meter.descendants = session.meter.depth = 0
+    if shared_budget.is_stopped(session.enforced) and _is_over_shared_budget(context, shadow=False):
+        reason += ". Its shared budget is still used up: see `loopwarden budget extend`"
     for _, shadow in session.ladders():
         ladder.reset(context, shadow, reason)
 
@@ -166,12 +170,41 @@ def _report_unfed_bounds(context: Context) -> None:
 def _check_limits(context: Context, tick: float | None = None) -> list[Proposal]:
     """What the limit rules propose: no more than a warning while enforcement is paused."""
     session = context.session
+    has_budgets = context.policy.budgets or shared_budget.has_decided(session)
+    shared = _check_shared_budgets(context) if has_budgets else ()
     proposals: list[Proposal] = []
     for rule in rules_for(context.policy, session.agent, None).limits:
         proposals += rule.check(session, tick)
+    proposals += shared  # a session's own bound names the stop, since no extension may lift that
     if proposals and context.holds and context.holds.active("pause", context.at):
         return [proposal._replace(action="warn") for proposal in proposals]
     return proposals
+
+
+def _check_shared_budgets(context: Context) -> list[Proposal]:
+    """What the budgets' holds propose. A warning or stop that they caused ends with its hold."""
+    session, agent = context.session, context.event.agent or context.session.agent
+    holds = context.holds or Holds()
+    proposals = shared_budget.check(context.policy, holds, session, agent, context.at)
+    for state, shadow in session.ladders():
+        if state.strategy != shared_budget.STRATEGY:
+            continue
+        if state.halted:
+            if _is_over_shared_budget(context, shadow):
+                continue
+            if not shadow:  # time spent stopped is neither charged nor taken for silence
+                session.meter.restart_clocks(context.at)
+                session.last_at = context.at
+        elif state.level == "continue" or state.hits or any(p.shadow == shadow for p in proposals):
+            continue
+        ladder.reset(context, shadow, "Its shared budget has room again")
+    shared_budget.note_agent(session, proposals, agent)
+    return proposals
+
+
+def _is_over_shared_budget(context: Context, shadow: bool) -> bool:
+    holds, session = context.holds or Holds(), context.session
+    return shared_budget.stopped_until(context.policy, holds, session, shadow, context.at) > 0
 
 
 def _follow(context: Context, proposals: list[Proposal]) -> None:

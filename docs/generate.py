@@ -14,6 +14,7 @@ import msgspec
 from loopwarden.detectors.rules import RULES
 from loopwarden.detectors.rules.base import LimitRule
 from loopwarden.schemas import rules
+from loopwarden.schemas.budgets import MAX_BUDGETS, NAME_PATTERN, SharedBudget
 from loopwarden.schemas.decisions import Decision
 from loopwarden.schemas.events import EVENT_TYPES
 from loopwarden.schemas.policy import PolicyFile
@@ -46,7 +47,7 @@ def decision_schema() -> Schema:
 
 
 def policy_schema() -> Schema:
-    (file, defaults), parts = _components(PolicyFile, Rules)
+    (file, defaults, budget), parts = _components(PolicyFile, Rules, SharedBudget)
     settings = parts["Rules"]["properties"]
     tools = {"type": "object", "additionalProperties": {"$ref": "#/$defs/ToolRules"}}
     agents = {"type": "object", "additionalProperties": {"$ref": "#/$defs/AgentRules"}}
@@ -54,6 +55,12 @@ def policy_schema() -> Schema:
     parts["ToolRules"] = parts["Rules"] | {"properties": by_tool}
     parts["AgentRules"] = parts["Rules"] | {"properties": settings | {"tools": tools}}
     parts["PolicyFile"]["properties"] |= {"defaults": defaults, "agents": agents, "tools": tools}
+    parts["PolicyFile"]["properties"]["budgets"] = {
+        "type": "object",
+        "maxProperties": MAX_BUDGETS,
+        "propertyNames": {"pattern": NAME_PATTERN},
+        "additionalProperties": budget,
+    }
     return _document("Loopwarden policy", file, parts)
 
 

@@ -141,24 +141,40 @@ class Family(Event, kw_only=True, tag="family"):
     tokens: Count = 0
 
 
+class BudgetScope(Struct, frozen=True, gc=False):
+    """One cap of a budget across sessions, in one period."""
+
+    budget: Name  # its id
+    value: Annotated[str, Meta(max_length=64)]  # of its label, or the agent
+    until: Timestamp  # the end of the period
+
+
 class Hold(Event, kw_only=True, tag="hold"):
     """Hold back stops in the partition that this is written to, or cease to.
 
     `outage` holds the loop stops caused by `tool`, `cap` those of every session but its
     `permits`, and `pause` every stop that no person asked for. With `seconds`, the hold lapses
     unless it is sent again. With `failures_only`, an outage holds only loops of failed calls.
+
+    Two kinds hold back spending instead. `budget` brings the sessions of `scope` to `level`, since
+    its cap of `usd` is near or reached. `extension` is an operator adding `usd` to that cap.
     """
 
-    kind: Literal["outage", "cap", "pause"]
+    kind: Literal["outage", "cap", "pause", "budget", "extension"]
     active: bool = True
     tool: Name | None = None
     seconds: Quantity | None = None
     permits: Annotated[tuple[SessionId, ...], Meta(max_length=1000)] = ()
     failures_only: bool = False
+    scope: BudgetScope | None = None
+    level: Literal["warn", "stop"] = "stop"
+    usd: Money = 0.0
 
     def __post_init__(self) -> None:
         if (self.kind == "outage") != (self.tool is not None):
             raise ValueError("an `outage` hold needs a `tool`, and no other kind takes one")
+        if (self.kind in ("budget", "extension")) != (self.scope is not None):
+            raise ValueError("`budget` and `extension` holds need a `scope`; no other takes one")
 
 
 EVENT_TYPES: dict[str, type[Event]] = {

@@ -16,6 +16,7 @@ import xxhash
 from msgspec import Meta
 
 from .bounds import Quantity
+from .budgets import MAX_BUDGETS, NAME_PATTERN, SharedBudget
 from .errors import InvalidPolicy
 from .rule_tables import rules_with_tables, session_wide_settings
 from .rules import Rules, Section
@@ -46,6 +47,7 @@ class PolicyFile(Section, frozen=True):
     defaults: Table = {}
     agents: dict[str, Table] = {}
     tools: dict[str, Table] = {}
+    budgets: dict[str, Table] = {}
 
 
 class Policy:
@@ -65,8 +67,10 @@ class Policy:
         self.rules = lru_cache(maxsize=4096)(self._resolve)
         defaults = _as_rules(self._base, "defaults")
         self._check_overrides()
+        self.budgets = _budgets(self._file.budgets)  # by id
         agents = [*self._file.agents.items()]
-        meaning = (self.idle_seconds, _hashed(defaults), agents, self._tool_order())
+        meaning = [self.idle_seconds, _hashed(defaults), agents, self._tool_order()]
+        meaning += [self.budgets] if self.budgets else []
         canonical = orjson.dumps(msgspec.to_builtins(meaning), option=orjson.OPT_SORT_KEYS)
         self.hash = xxhash.xxh3_64_hexdigest(canonical)[:12]
 
@@ -133,6 +137,21 @@ def _hashed(defaults: Rules) -> Table:
     }
 
 
+def _budgets(tables: dict[str, Table]) -> dict[str, SharedBudget]:
+    if len(tables) > MAX_BUDGETS:
+        raise InvalidPolicy(f"budgets: there are {len(tables)}; the limit is {MAX_BUDGETS}")
+    budgets: dict[str, SharedBudget] = {}
+    for name, table in sorted(tables.items()):
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise InvalidPolicy(
+                f"budgets.{name!r:.80}: expected a name of up to 40 letters, digits, `-` and `_`. "
+                "To choose agents, set `agent` in its table"
+            )
+        budget = _convert(table, SharedBudget, f"budgets.{name}")
+        budgets[budget.id(name)] = budget
+    return budgets
+
+
 def _own(agent: Table) -> Table:
     return {key: value for key, value in agent.items() if key != "tools"}
 
@@ -188,6 +207,8 @@ def _convert(table: Table, section: type[S], place: str) -> S:
 def _unknown_key(key: str, known: tuple[str, ...]) -> str:
     if key in rules_with_tables().__struct_fields__ and "defaults" in known:
         return "this setting belongs under [defaults]"
+    if key == "budgets":
+        return "a budget is a table at the top of the file, as in [budgets.NAME]"
     if close := difflib.get_close_matches(key, known, n=1):
         return f"unknown key; did you mean `{close[0]}`?"
     return f"unknown key; expected one of {', '.join(known)}"

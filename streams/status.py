@@ -18,9 +18,13 @@ from ..client.connection import Connection
 from ..client.kafka import STALL_SECONDS, KafkaUnavailable, Record, admin, consumer, partitions_of
 from ..client.routing import belongs
 from ..detectors.text.values import is_unknown
+from ..schemas.budgets import SharedBudget
 from ..schemas.errors import InvalidEvent
-from ..schemas.events import ToolCall
+from ..schemas.events import ModelTurn, ToolCall
 from ..schemas.wire import event_from
+from .budgets import members, read_latest
+from .stats.gaps import Gaps, ShownGap, shown, unpriced
+from .stats.reports import BudgetState
 
 UNNAMED = "(unnamed)"
 _LETTERS_READ = 200
@@ -35,13 +39,14 @@ class Lag(Struct, frozen=True):
 
 
 class AgentCalls(Struct):
-    """The recent calls of one agent."""
+    """The recent calls and model turns of one agent."""
 
     source: str
     calls: int = 0
     no_args: int = 0
     no_session_id: int = 0
     last_at: float = 0.0
+    turns: int = 0
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -53,6 +58,9 @@ class Status(Struct, frozen=True, kw_only=True):
     dead_letters: int  # that Kafka still keeps
     dead_letter_reasons: dict[str, int]  # of the last ones, the commonest first
     sources: list[AgentCalls]
+    budgets: list[BudgetState]
+    unenforced_budgets: dict[str, SharedBudget]  # by name: no fleet app follows them
+    gaps: list[ShownGap]
 
 
 class _Letter(Struct):
@@ -62,17 +70,20 @@ class _Letter(Struct):
 async def read_status(connection: Connection, last: int) -> Status:
     """The sources are those of the `last` records of each events partition."""
     partitions = await read_lag(connection)
-    async with admin(connection) as client:
-        (answer,) = await client.describe_consumer_groups([connection.topics.worker_group])
+    latest = await read_latest(connection)
+    sources, gaps = await _sources(connection, last)
     dead_letters, reasons = await _dead_letters(connection)
     return Status(
         prefix=connection.prefix,
-        workers=len(cast(Any, answer).groups[0][5]),
+        workers=await members(connection, connection.topics.worker_group),
         lag=sum(each.lag for each in partitions),
         partitions=partitions,
         dead_letters=dead_letters,
         dead_letter_reasons=dict(reasons.most_common(5)),
-        sources=await _sources(connection, last),
+        sources=sources,
+        budgets=latest.states,
+        unenforced_budgets=latest.unenforced,
+        gaps=shown([*latest.gaps, *gaps.since(time.time())]),
     )
 
 
@@ -112,8 +123,10 @@ async def _dead_letters(connection: Connection) -> tuple[int, Counter[str]]:
     return sum(ends[p] - starts[p] for p in partitions), reasons
 
 
-async def _sources(connection: Connection, last: int) -> list[AgentCalls]:
+async def _sources(connection: Connection, last: int) -> tuple[list[AgentCalls], Gaps]:
+    """Models with no price are found here too, so that they show without a worker."""
     sources: dict[str, AgentCalls] = {}
+    gaps = Gaps()
     async with consumer(connection) as reader:
         partitions = len(await partitions_of(reader, connection.topics.events))
         async for record in _tail(reader, last):
@@ -124,22 +137,27 @@ async def _sources(connection: Connection, last: int) -> list[AgentCalls]:
             ):
                 name = call.agent or UNNAMED
                 source = sources.setdefault(name, AgentCalls(name))
-                source.calls += 1
-                source.no_args += is_unknown(call.args)
+                if isinstance(call, ToolCall):
+                    source.calls += 1
+                    source.no_args += is_unknown(call.args)
+                else:
+                    source.turns += 1
+                if gap := unpriced(call):
+                    gaps.add(gap, record.timestamp / 1000)
                 source.no_session_id += not has_session
                 source.last_at = max(source.last_at, record.timestamp / 1000)
-    return sorted(sources.values(), key=lambda each: (-each.calls, each.source))
+    return sorted(sources.values(), key=lambda each: (-each.calls - each.turns, each.source)), gaps
 
 
-def _call_in(record: Record) -> tuple[ToolCall | None, bool]:
-    """The record's tool call, even if it lacks a session id, and whether it has one."""
+def _call_in(record: Record) -> tuple[ToolCall | ModelTurn | None, bool]:
+    """The record's call or model turn, even if it lacks a session id, and whether it has one."""
     try:
         fields = orjson.loads(record.value or b"")
         lacks_id = isinstance(fields, dict) and not cast(Any, fields).get("session_id")
         event = event_from(fields | {"session_id": UNNAMED} if lacks_id else fields)
     except (orjson.JSONDecodeError, InvalidEvent):
         return None, False
-    return event if type(event) is ToolCall else None, not lacks_id
+    return event if isinstance(event, ToolCall | ModelTurn) else None, not lacks_id
 
 
 async def _tail(reader: Any, count: int) -> AsyncIterator[Record]:

@@ -1,5 +1,6 @@
 """The rules, one file each, and what other parts need to know about their strategies."""
 
+from . import shared_budget
 from .base import LoopRule, Rule
 from .bounds import Budget
 from .circuit_breaker import CircuitBreaker
@@ -29,6 +30,7 @@ RULES: tuple[type[Rule], ...] = (
 
 LABELS = {
     **{strategy: label for rule in RULES for strategy, label in rule.labels.items()},
+    shared_budget.STRATEGY: shared_budget.LABEL,
     "contract_met": StrategyLabel("Goal reached"),
     "operator": StrategyLabel("By an operator", "by an operator"),
     "parent_stopped": StrategyLabel("Parent stopped", "with its parent"),

@@ -12,7 +12,7 @@ from ...detectors.state.stored import unpack
 from ...schemas.events import WHOLE_FLEET, Hold
 from ..stats.reports import ReadPosition, StatsReport
 
-_LOOK_BACK = 200  # reports to read; most of them carry a partition's read position
+_LOOK_BACK = 200  # reports to read first; the notes of an idle fleet carry no read position
 
 
 async def switch(connection: Connection, paused: bool, seconds: float | None = None) -> None:
@@ -29,10 +29,13 @@ async def paused_until(connection: Connection) -> float | None:
     async with consumer(connection) as kafka:
         totals = (await partitions_of(kafka, connection.topics.totals))[0]
         end = (await kafka.end_offsets([totals]))[totals]
-        kafka.seek(totals, max((await kafka.beginning_offsets([totals]))[totals], end - _LOOK_BACK))
-        while await kafka.position(totals) < end:
-            for record in (await kafka.getmany(timeout_ms=1000)).get(totals, ()):
-                progress = unpack(record.value or b"", StatsReport).progress
-                if progress.offset >= 0 and (latest is None or progress.at >= latest.at):
-                    latest = progress
+        first, count = (await kafka.beginning_offsets([totals]))[totals], _LOOK_BACK
+        while latest is None and end > first:
+            kafka.seek(totals, start := max(first, end - count))
+            while await kafka.position(totals) < end:
+                for record in (await kafka.getmany(timeout_ms=1000)).get(totals, ()):
+                    progress = unpack(record.value or b"", StatsReport).progress
+                    if progress.offset >= 0 and (latest is None or progress.at >= latest.at):
+                        latest = progress
+            end, count = start, 2 * count
     return None if latest is None else latest.paused_until

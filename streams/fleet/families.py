@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from xxhash import xxh3_128_hexdigest
 
+from ...detectors.rules import shared_budget
 from ...schemas.events import Event, Family, Stop
 from ...schemas.text import printable
 from ..stats.reports import Kill, RunSummary, SessionSummary
@@ -44,7 +45,7 @@ class Families:
         events: list[Event] = []
         for session in self._with_ancestors():
             for run in session.runs:
-                if run.kill and (not paused or run.kill.strategy in ("operator", "parent_stopped")):
+                if run.kill and _is_passed_on(run.kill, paused):
                     events += self._stops(session, run, run.kill)
             if session.outcome is None and not session.killed:
                 events += self._totals(session)
@@ -115,6 +116,13 @@ class Families:
                 yield Stop(
                     session_id=name, id=stop_id, run_id=session.run_id, by="parent", reason=reason
                 )
+
+
+def _is_passed_on(kill: Kill, paused: bool) -> bool:
+    """A budget across sessions stops only its own scope, and lifts only the stops that it made."""
+    if paused:
+        return kill.strategy in ("operator", "parent_stopped")
+    return kill.strategy != shared_budget.STRATEGY
 
 
 def _follows(child: SessionSummary, top: SessionSummary, run: RunSummary) -> bool:

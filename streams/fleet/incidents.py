@@ -6,7 +6,7 @@ from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from ...schemas.decisions import Action, Decision, Evidence
-from ...schemas.events import WHOLE_FLEET
+from ...schemas.events import WHOLE_FLEET, Labels
 
 LEASE_SECONDS = 30.0  # a hold expires after this long, so a dead fleet app blocks no stops
 RENEW_SECONDS = 10.0
@@ -19,6 +19,14 @@ class Outage(Struct, array_like=True):
     few: bool = False  # it has struck most of the tool's callers, but never many sessions
 
 
+class BudgetMark(Struct, array_like=True, gc=False):
+    """A scope of a budget has had a hold in this period."""
+
+    until: float
+    alerted: bool = False
+    alerted_in_shadow: bool = False
+
+
 class Incidents(Struct, array_like=True):
     version: Literal[1] = 1
     outages: dict[str, Outage] = {}  # by tool
@@ -26,6 +34,7 @@ class Incidents(Struct, array_like=True):
     capped_since: float | None = None
     outbox: list[Decision] = []  # not yet known to be on the control topic
     outage_stops: dict[str, str] = {}  # the tool, by the id of each stop that its outage caused
+    budgets: dict[int, BudgetMark] = {}  # by a hash of the scope and its period
 
     def announce(
         self,
@@ -38,14 +47,21 @@ class Incidents(Struct, array_like=True):
         now: float,
         settings: object,
         tool: str | None = None,
+        subject: str | None = None,
+        agent: str | None = None,
+        labels: Labels | None = None,
+        shadow: bool = False,
     ) -> None:
-        """Queue a fleet decision. Its id depends only on the incident and the action."""
+        """Queue a fleet decision. Its id depends only on the incident and the action.
+
+        An incident is told from others of its strategy by its `tool` or `subject`, and `since`.
+        """
         decision = Decision(
             v=1,
-            id=xxh3_128_hexdigest(repr((strategy, tool, since, action)).encode()),
+            id=xxh3_128_hexdigest(repr((strategy, tool or subject, since, action)).encode()),
             scope="fleet",
             session_id=WHOLE_FLEET,
-            agent=None,
+            agent=agent,
             seq=0,
             action=action,
             strategy=strategy,
@@ -55,5 +71,7 @@ class Incidents(Struct, array_like=True):
             evidence=Evidence(seqs=(), tool=tool),
             policy=xxh3_128_hexdigest(repr(settings).encode())[:12],
             ts=now,
+            labels=labels,
+            shadow=shadow,
         )
         self.outbox.append(decision)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from ...schemas.events import Event
-from ..stats.reports import Minute, ReadPosition, SessionSummary, StatsReport
+from ..stats.reports import Minute, ReadPosition, SessionSummary, Spend, StatsReport
+from .budgets import Budgets
 from .cap import Cap
 from .families import Families
 from .incidents import Incidents
+from .notes import WorkerNotes
 from .outages import Outages
 from .sessions import SessionIndex
 from .totals import Totals
@@ -41,9 +43,11 @@ class Fleet:
             limits.outage_seconds,
         )
         self.cap = Cap(self.incidents, self.sessions, limits.max_stops_per_minute)
+        self.notes = WorkerNotes()
+        self.budgets = Budgets(self.incidents)
         self._families_at = 0.0
 
-    def fold(self, report: StatsReport) -> tuple[list[Minute], list[SessionSummary]]:
+    def fold(self, report: StatsReport) -> tuple[list[Minute], list[SessionSummary], list[Spend]]:
         """Take in a report, and return the parts of it that were newer than what is here."""
         partition = report.progress.partition
         if report.progress.offset >= self.progress.get(partition, report.progress).offset:
@@ -54,13 +58,16 @@ class Fleet:
             self.families.touch(session)
             self.cap.touch(session)
         self.outages.fold(report.successes, report.outcomes)
-        return minutes, sessions
+        if report.notes is not None:
+            self.notes.fold(partition, report.notes)
+        return minutes, sessions, [s for s in report.spends if self.budgets.fold(partition, s)]
 
     def step(self, now: float) -> list[Order]:
         """What to write to the events log now. Decisions are left in `incidents.outbox`."""
-        orders: list[Order] = [
-            (partition, hold) for hold in self.outages.step(now) for partition in self.progress
-        ]
+        self.notes.step(now)
+        holds = self.outages.step(now)
+        holds += self.budgets.step(now, self.notes.budgets(), self.paused(now))
+        orders: list[Order] = [(partition, hold) for hold in holds for partition in self.progress]
         orders += self.cap.step(now, self.progress)
         if now - self._families_at >= FAMILY_SECONDS:
             self._families_at = now

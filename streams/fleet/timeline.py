@@ -1,4 +1,4 @@
-"""A session's last events and decisions in order, with its repeated calls marked.
+"""A session's last events and decisions in order, with its repeated calls and replies marked.
 
 The fleet app never sees events. A summary has the offsets of its last ones, and they are read
 from the log when someone asks.
@@ -24,7 +24,7 @@ from ...client.kafka import consumer
 from ...detectors.classify.facts import classify
 from ...detectors.text.values import as_bytes, is_unknown
 from ...schemas.errors import InvalidEvent
-from ...schemas.events import Checkpoint, Event, ToolCall
+from ...schemas.events import Checkpoint, Event, ModelTurn, ToolCall
 from ...schemas.wire import decode_event
 from ..stats.reports import SessionSummary
 from .views import Json, decision_fields
@@ -40,7 +40,7 @@ class Logged(NamedTuple):
     offset: int
     at: float
     seq: int | None
-    call: tuple[str, int] | None  # the tool and a hash of its arguments, if they are known
+    call: tuple[str, int] | None  # the tool and a hash of its arguments; for a reply, of its text
     shown: Json
 
     @classmethod
@@ -48,6 +48,8 @@ class Logged(NamedTuple):
         call = None
         if isinstance(event, ToolCall) and not is_unknown(event.args):
             call = event.tool, xxh3_64_intdigest(as_bytes(event.args) or b"")
+        elif isinstance(event, ModelTurn) and event.text and not is_unknown(event.text):
+            call = "", xxh3_64_intdigest(as_bytes(event.text) or b"")
         return cls(offset, at, event.seq, call, _described(event))
 
 
@@ -97,7 +99,7 @@ def steps(session: SessionSummary, events: Sequence[Logged]) -> list[Json]:
     for offset, at, sent_seq, call, shown in events:
         seq = positions[offset] if sent_seq is None else sent_seq
         step = {"offset": offset, "at": at, "seq": seq, **shown}
-        step["evidence"] = "tool" in shown and evidence.get(seq, -1) >= offset
+        step["evidence"] = ("tool" in shown or "model" in shown) and evidence.get(seq, -1) >= offset
         if call:
             seen[call] += 1
             step["times"] = seen[call]
@@ -126,6 +128,15 @@ def _described(event: Event) -> Json:
             "text": "(no arguments sent)" if event.args is None else _text(event.args),
             "result": _text(event.output) if event.output is not None else event.status,
             "failed": classify(event).failed,
+        }
+    if isinstance(event, ModelTurn):
+        return {
+            "type": "model_turn",
+            "model": event.model,
+            "tokens": event.total_tokens,
+            "cost_usd": event.cost_usd,
+            "result": None if event.text is None else _text(event.text),
+            "failed": event.status == "error",
         }
     fields: dict[str, Any] = msgspec.to_builtins(event)
     result = fields.pop("output", None)

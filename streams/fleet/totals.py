@@ -66,6 +66,7 @@ def _summed(tables: Iterable[dict[Pair, Cell]]) -> dict[Pair, Cell]:
 
 def _add(total: Slot, slot: Slot) -> None:
     total.calls += slot.calls
+    total.turns += slot.turns
     total.errors += slot.errors
     total.cost_usd += slot.cost_usd
     total.warnings += slot.warnings

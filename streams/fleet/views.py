@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from ...detectors.patterns import PATTERNS
+from ...detectors.rules import shared_budget
 from ...schemas.decisions import RANK
 from ..stats.reports import NO_TOOL, SLOT_SECONDS, Cell, DecisionSummary, Pair, SessionSummary
 from .model import Fleet
@@ -41,6 +43,8 @@ def overview(fleet: Fleet, now: float, span: int) -> Json:
         "tools": _grouped({pair: c for pair, c in cells.items() if pair[1] != NO_TOOL}, by=1),
         "no_args": _without_arguments(cells),
         "holds": _holds(fleet, now),
+        "budgets": to_builtins(fleet.budgets.states(now)),
+        "gaps": to_builtins(fleet.notes.gaps()),
     }
 
 
@@ -84,6 +88,7 @@ def summary(session: SessionSummary) -> Json:
         "first_at": session.first_at,
         "last_at": session.last_at,
         "calls": session.calls,
+        "turns": session.turns,
         "errors": session.errors,
         "cost_usd": session.cost_usd,
         "tokens": session.tokens,
@@ -102,6 +107,9 @@ def _is_stuck(session: SessionSummary, now: float) -> bool:
     in_force = session.in_force
     if in_force is None or in_force.strategy == "contract_met":
         return False
+    is_shared = in_force.strategy == shared_budget.STRATEGY and in_force.action != "escalate"
+    if is_shared and not session.hits:
+        return False  # its whole scope has this level, which the budget shows
     return max(session.last_at, in_force.at) > now - 3 * LIVE_SECONDS
 
 
@@ -182,8 +190,8 @@ def _grouped(cells: dict[Pair, Cell], by: int) -> list[Json]:
     groups: defaultdict[str, Cell] = defaultdict(Cell)
     for pair, cell in cells.items():
         groups[pair[by]].add(cell)
-    busiest = heapq.nlargest(PAGE, groups.items(), key=lambda item: item[1].calls)
-    shown = ("calls", "errors", "cost_usd", "kills")
+    busiest = heapq.nlargest(PAGE, groups.items(), key=lambda item: item[1].calls + item[1].turns)
+    shown = ("calls", "turns", "errors", "cost_usd", "kills")
     return [{"name": name} | {key: getattr(cell, key) for key in shown} for name, cell in busiest]
 
 

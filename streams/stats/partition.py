@@ -22,7 +22,8 @@ from ...detectors.result import EventResult
 from ...detectors.state.stored import unpack
 from ...detectors.text.values import sample
 from ...schemas.decisions import Decision
-from ...schemas.events import Event
+from ...schemas.events import Event, ModelTurn
+from .gaps import Gaps
 from .reports import (
     ERROR_BYTES,
     MAX_SUCCESSES,
@@ -31,16 +32,19 @@ from .reports import (
     UNNAMED,
     Cell,
     DecisionSummary,
+    Gap,
     Minute,
     NameLimits,
     ReadPosition,
     SessionSummary,
     Slot,
+    Spend,
     StatsReport,
     ToolOutcome,
     caller_key,
 )
 from .session import SessionStats
+from .spending import Spending
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,8 @@ class _Saved(Struct, array_like=True):
     offset: int = -1
     at: float = 0.0
     minute: Minute = field(default_factory=lambda: Minute(0))
+    spends: list[Spend] = []
+    gaps: list[tuple[Gap, float]] = []
 
 
 class PartitionStats:
@@ -61,6 +67,7 @@ class PartitionStats:
         saved = saved or _Saved()
         self._partition = partition
         self._counted, self._at, self._minute = saved.offset, saved.at, saved.minute
+        self.spending = Spending(partition, saved.spends, Gaps(saved.gaps))
         self._names = NameLimits()
         for pair in self._minute.cells:
             self._names.fit(*pair)
@@ -122,7 +129,8 @@ class PartitionStats:
 
     def dump(self) -> bytes:
         """To be stored only once the reports so far have been acknowledged."""
-        return _encode(_Saved(1, self._counted, self._at, self._minute))
+        spends, gaps = self.spending.spends(), self.spending.gaps.since(self._at)
+        return _encode(_Saved(1, self._counted, self._at, self._minute, spends, gaps))
 
     @classmethod
     def load(cls, partition: int, data: bytes) -> Self:
@@ -145,6 +153,8 @@ class PartitionStats:
                 calls.append((stats.patterns, call, seq, cell))
                 if offset > self._counted:
                     self._note_outcome(call, at, has_failed=summary.errors > 0)
+            elif type(event) is ModelTurn and seq is not None:
+                _count_turn(summary, cell, slot)
             if result.cost_usd or result.tokens:
                 _count_spend(summary, result, cell, slot)
             for decision in result.decisions:
@@ -245,6 +255,13 @@ def _count_call(summary: SessionSummary, call: CallFacts, cell: Cell, slot: Slot
         slot.errors += 1
     if call.args is None:
         cell.no_args += 1
+
+
+def _count_turn(summary: SessionSummary, cell: Cell, slot: Slot) -> None:
+    summary.turns += 1
+    summary.calls_since_stop += 1
+    cell.turns += 1
+    slot.turns += 1
 
 
 def _count_spend(summary: SessionSummary, result: EventResult, cell: Cell, slot: Slot) -> None:

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from xxhash import xxh32_intdigest
 
 from ...client.active import in_force_after
+from ...schemas.budgets import SharedBudget
 from ...schemas.decisions import Action, Decision
 
 SLOT_SECONDS = 5
@@ -22,6 +23,9 @@ MAX_EARLIER_RUNS = 8
 MAX_SUCCESSES = 64  # of one tool, in one report
 OFFSET_BYTES = 6
 ERROR_BYTES = 400
+NOTES_KEY = b"notes"
+NOTES_SECONDS = 4.0  # between repeats
+NOTES_LAST_SECONDS = 15.0  # for which notes hold if they are not repeated
 
 MAX_AGENTS = 100
 MAX_TOOLS = 200
@@ -45,10 +49,12 @@ class Cell(Struct, array_like=True, gc=False):
     kills: int = 0
     decisions: dict[str, int] = {}  # by "ACTION STRATEGY", or "shadow ACTION STRATEGY"
     patterns: dict[str, int] = {}
+    turns: int = 0  # of a model; they are not calls
 
     def add(self, other: "Cell") -> None:
         self.sessions += other.sessions
         self.calls += other.calls
+        self.turns += other.turns
         self.errors += other.errors
         self.no_args += other.no_args
         self.cost_usd += other.cost_usd
@@ -68,6 +74,7 @@ class Slot(Struct, array_like=True, gc=False):
     cost_usd: float = 0.0
     warnings: int = 0
     kills: int = 0
+    turns: int = 0
 
 
 class Minute(Struct, array_like=True, gc=False):
@@ -166,7 +173,7 @@ class SessionSummary(Struct, array_like=True, gc=False):
     hits: int = 0
     outcome: str | None = None  # None until it ends
     in_force: DecisionSummary | None = None  # the warning, stop or escalation of this run
-    calls_since_stop: int = 0
+    calls_since_stop: int = 0  # and model turns
     decisions: tuple[DecisionSummary, ...] = ()  # the last few, shadow ones included
     restarted_at: float = 0.0  # when the run before this one ended
     lifted_at: float = 0.0  # when it was last pardoned or resumed
@@ -176,6 +183,7 @@ class SessionSummary(Struct, array_like=True, gc=False):
     cost_before: float = 0.0  # the part of the totals that earlier runs spent
     tokens_before: int = 0
     earlier_runs: tuple[RunSummary, ...] = ()  # the last few
+    turns: int = 0
 
     @property
     def run(self) -> RunSummary:
@@ -234,8 +242,57 @@ class ReadPosition(Struct, array_like=True, frozen=True):
     paused_until: float = 0.0
 
 
+class Spend(Struct, array_like=True, gc=False):
+    """What one partition has counted for one scope of a budget, in one period.
+
+    It needs no offset: every field only grows, so the fleet app keeps the largest.
+    """
+
+    budget: str  # its id
+    value: str
+    until: float
+    cost_usd: float = 0.0
+    enforced: bool = False  # some of it is from an agent that is not in shadow mode
+    extensions: dict[str, float] = {}  # dollars, by the id of the operator's command
+
+
+class Gap(Struct, array_like=True, frozen=True, gc=False):
+    """Spend that a bound or a budget cannot see."""
+
+    kind: Literal["unfed_bound", "unfed_budget", "no_label", "no_price"]
+    source: str  # an agent or, for `no_price`, a model
+    limit: str = ""  # the bound, or the budget's name
+
+
+class Notes(Struct, array_like=True):
+    """What a worker repeats every few seconds, for as long as it has any."""
+
+    budgets: dict[str, SharedBudget] = {}  # of its policy, by id
+    gaps: list[tuple[Gap, float]] = []  # each with when it was last seen
+
+
+class ScopeState(Struct, frozen=True):
+    value: str
+    spent_usd: float
+    cap_usd: float  # with its extensions
+    level: Action
+    extensions: tuple[str, ...]  # the ids of the last few
+
+
+class BudgetState(Struct, frozen=True):
+    """A budget in the period under way, as the fleet app has added it up."""
+
+    id: str
+    name: str
+    settings: SharedBudget
+    until: float
+    scope_count: int = 0
+    full: bool = False  # it takes no further scopes in this period
+    scopes: tuple[ScopeState, ...] = ()  # those nearest to their caps, and those just extended
+
+
 class StatsReport(Struct, array_like=True):
-    """One record of the totals topic."""
+    """One record of the totals topic. One with `notes` or `budgets` has `NOTES_KEY` as its key."""
 
     version: Literal[1]
     progress: ReadPosition
@@ -243,3 +300,6 @@ class StatsReport(Struct, array_like=True):
     sessions: list[SessionSummary] = []
     outcomes: list[ToolOutcome] = []
     successes: dict[str, dict[int, float]] = {}  # by tool and `caller_key`: when a call succeeded
+    spends: list[Spend] = []
+    notes: Notes | None = None
+    budgets: list[BudgetState] | None = None  # from the fleet app, for `status`

@@ -21,5 +21,8 @@ class Counts:
     dead_letters: int = 0
     republished: int = 0
     ticks: int = 0
+    model_turns: int = 0
+    cost_usd: float = 0.0
+    tokens: int = 0
     decisions: Counter[tuple[str, str, bool]] = field(default_factory=lambda: Counter())
     latency: Histogram = field(default_factory=_latency)

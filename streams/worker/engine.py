@@ -8,13 +8,16 @@ import msgspec
 
 from ...client.routing import belongs
 from ...detectors import Session, next_deadline
+from ...detectors.result import EventResult
+from ...detectors.rules import shared_budget
 from ...schemas.decisions import CAUSED_AT_HEADER, Decision
 from ...schemas.errors import InvalidEvent, LoopwardenError
-from ...schemas.events import ORIGIN_PREFIX, Event, Hold, Tick
+from ...schemas.events import ORIGIN_PREFIX, Event, Hold, ModelTurn, Tick
 from ...schemas.policy import Policy
 from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
 from ..faust_adapter import App, Batch, CpuLimit, Pacer, Record, RowTable
 from ..stats.dead_letters import DeadLetter
+from ..stats.gaps import GapLog
 from .counts import Counts
 from .partition import Partition, SessionEntry
 
@@ -33,6 +36,8 @@ class WorkerEngine:
         self._topics, self._partition_count = app.connection.topics, app.partitions
         self._table, self._outbox, self._totals = table, app.outbox, totals
         self._deadlines_known = False
+        self._gap_log = GapLog()
+        _log_budgets(policy)
 
     @property
     def checkpoint_due(self) -> bool:
@@ -55,18 +60,15 @@ class WorkerEngine:
                     raise  # the stored state is at fault, not the record
                 except Exception as error:
                     self._reject(partition, record, error)
-            if self._totals:
-                limit.restart()
-                partition.stats.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
+            limit.restart()
+            partition.stats.advance(batch.end - 1, batch.records[-1].timestamp / 1000)
         self.counts.events += len(batch.records)
         self.counts.latency.observe(time.time() - batch.records[0].timestamp / 1000)
 
     def _handle(self, partition: Partition, record: Record, event: Event) -> None:
         offset, at = record.offset, record.timestamp / 1000
         if type(event) is Hold:
-            if offset > partition.holds_offset:
-                partition.processor.process(event, at)
-                partition.holds_offset = offset
+            self._hold(partition, event, offset, at)
             return
         name = event.session_id
         entry = partition.changed.get(name) or partition.find(name)
@@ -88,12 +90,47 @@ class WorkerEngine:
                     self._publish(record, entry.key, result.decisions)
                 if self._totals:
                     entry.stats = partition.stats.observe(entry.stats, event, result, offset, at)
+                self._count_spend(partition, event, result, offset, at)
         except Exception as error:  # the session goes on, with whatever state it now has
             self._reject(partition, record, error)
         deadline = next_deadline(self.policy, entry.session)
         if deadline and deadline > entry.latest_deadline:
             entry.latest_deadline = min(deadline, at + _FAR_OFF_SECONDS)
+        deadline = self._or_lift(partition, entry.session, deadline, at)
         partition.deadlines.set(name, deadline and max(deadline, earliest))
+
+    def _hold(self, partition: Partition, hold: Hold, offset: int, at: float) -> None:
+        if hold.kind == "extension":
+            partition.stats.spending.extend(hold, at)
+        if offset > partition.holds_offset:
+            holds, scope = partition.processor.holds, hold.scope
+            before = holds.budgets.get(scope.budget, {}).get(scope.value) if scope else None
+            partition.processor.process(hold, at)
+            partition.holds_offset = offset
+            if before and before.level == "stop" and not (hold.active and hold.level == "stop"):
+                self._deadlines_known = False  # the sessions that it stopped are due a tick
+
+    def _count_spend(
+        self, partition: Partition, event: Event, result: EventResult, offset: int, at: float
+    ) -> None:
+        counts, is_turn = self.counts, type(event) is ModelTurn and result.accepted
+        counts.model_turns += is_turn
+        counts.cost_usd += result.cost_usd
+        counts.tokens += result.tokens
+        if (is_turn or result.unfed or self.policy.budgets) and offset > partition.stats.offset:
+            self._gap_log.add(partition.stats.spending.observe(self.policy, event, result, at))
+
+    def _or_lift(
+        self, partition: Partition, session: Session, deadline: float | None, at: float
+    ) -> float | None:
+        """The deadline or, if that is sooner, the end of a stop at a budget across sessions.
+
+        A session that obeys its stop sends nothing, so it takes a tick to lift it.
+        """
+        if not shared_budget.has_decided(session):
+            return deadline
+        lift = shared_budget.lift_due(self.policy, partition.processor.holds, session, at)
+        return min(lift, deadline) if lift and deadline else lift or deadline
 
     def _publish(self, cause: Record, key: bytes, decisions: Sequence[Decision]) -> None:
         headers = [(CAUSED_AT_HEADER, b"%d" % cause.timestamp)]
@@ -134,21 +171,26 @@ class WorkerEngine:
 
     def send_reports(self, minutes: bool) -> None:
         """Tell the fleet app what has changed."""
-        for partition in self.partitions.values() if self._totals else ():
-            for report in partition.stats.reports(partition.processor.holds, minutes):
+        for partition in self.partitions.values():
+            stats, holds = partition.stats, partition.processor.holds
+            for key, report in stats.spending.reports(self.policy, time.time()):
+                self._outbox.send(self._topics.totals, key, report, 0)
+            for report in stats.reports(holds, minutes) if self._totals else ():
                 self._outbox.send(self._topics.totals, None, report, 0)
 
     async def find_deadlines(self) -> None:
-        """Go through all sessions, once after each rebalance or change of policy."""
+        """Go through all sessions, once after each rebalance, change of policy or extension."""
         if self._deadlines_known:
             return
         self._deadlines_known, pacer = True, Pacer()
         for partition in self.partitions.values():
             for name in partition.session_ids():
                 if not self._deadlines_known:
-                    return  # another rebalance or change of policy has begun
+                    return  # another of those has come
                 if entry := partition.find(name):
-                    partition.deadlines.set(name, next_deadline(self.policy, entry.session))
+                    deadline = next_deadline(self.policy, entry.session)
+                    deadline = self._or_lift(partition, entry.session, deadline, time.time())
+                    partition.deadlines.set(name, deadline)
                 await pacer.yield_if_due()
 
     def switch_to(self, policy: Policy) -> None:
@@ -156,6 +198,7 @@ class WorkerEngine:
         for partition in self.partitions.values():
             partition.processor.policy = policy
         log.info("Switched to a new policy", extra={"policy": policy.hash})
+        _log_budgets(policy)
 
     def restore(self, partitions: list[int]) -> None:
         self.partitions = {n: Partition(n, self._table, self.policy) for n in partitions}
@@ -186,6 +229,11 @@ class WorkerEngine:
                 partition.evict(name, clock)
                 await pacer.yield_if_due()
             await pacer.yield_if_due()
+
+
+def _log_budgets(policy: Policy) -> None:
+    if policy.budgets:
+        log.info("The policy's budgets hold only while `loopwarden fleet` runs; `status` tells")
 
 
 def _decoded(record: Record) -> Event | Exception:

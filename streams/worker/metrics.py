@@ -1,5 +1,6 @@
 """The worker's Prometheus metrics. They are put together only when scraped."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,12 +26,18 @@ class WorkerMetrics(Collector):
             ("dead_letters", "Records sent to the dead-letter topic", counts.dead_letters),
             ("republished", "Events sent again under their session's key", counts.republished),
             ("ticks", "Ticks sent for deadlines that fell due", counts.ticks),
+            ("model_turns", "Model turns accepted", counts.model_turns),
+            ("cost_usd", "Dollars that the accepted events reported", counts.cost_usd),
+            ("tokens", "Tokens that the accepted events reported", counts.tokens),
             ("checkpoints", "Checkpoints completed", app.checkpoints),
             ("rebalances", "Rebalances of the group", app.rebalancing_count),
         ):
             yield CounterMetricFamily(f"loopwarden_{name}", text, count)
         sessions = sum(len(self.engine.partitions[number]) for number in app.progress)
+        noted = (each.stats.spending.gaps for each in self.engine.partitions.values())
+        gaps = {gap for each in noted for gap, _ in each.since(time.time())}
         for name, text, value in (
+            ("cost_gaps", "Bounds and budgets that miss spend, and unpriced models", len(gaps)),
             ("sessions", "Sessions remembered, as of the last checkpoint", sessions),
             ("ready", "1 while events are being judged", app.ready and not app.watchdog.kafka_away),
             ("policy_damaged", "1 while the policy file cannot be loaded", self.policies.damaged),

@@ -11,7 +11,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from loopwarden.client.connection import Connection
 from loopwarden.detectors.processor import SessionProcessor
 from loopwarden.detectors.state.stored import unpack
-from loopwarden.schemas import Policy, ToolCall
+from loopwarden.schemas import ModelTurn, Policy, ToolCall
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.fleet.model import Fleet, Limits
 from loopwarden.streams.stats.partition import PartitionStats
@@ -29,6 +29,12 @@ def call(session_id, tool="bash", **fields):
 def step(session_id, n, **fields):
     """A call that makes progress."""
     return call(session_id, **{"args": {"file": f"part{n}.py"}, "output": f"text {n}"} | fields)
+
+
+def turn(session_id, cost_usd=None, **fields):
+    """A model's reply that is like no other."""
+    usual = {"agent": "coder", "model": "m1", "text": f"Next: {uuid4()}", "tokens": 100}
+    return ModelTurn(session_id=session_id, cost_usd=cost_usd, **usual | fields)
 
 
 def failure(session_id, tool="search", output="connection refused by upstream", **fields):
@@ -63,12 +69,17 @@ class Bench:
         self.session_stats[name] = stats.observe(
             self.session_stats.get(name), event, result, offset, at
         )
+        if getattr(event, "kind", None) == "extension":
+            stats.spending.extend(event, at)
+        elif offset > stats.offset:
+            stats.spending.observe(self.policy, event, result, at)
         stats.advance(offset, at)
         return result.decisions
 
     def report(self):
         for stats, processor in zip(self.stats, self.processors, strict=True):
-            for data in stats.reports(processor.holds):
+            spending = [data for _, data in stats.spending.reports(self.policy, self.now)]
+            for data in (*spending, *stats.reports(processor.holds)):
                 self.fleet.fold(unpack(data, StatsReport))
 
     def wait(self, seconds=1.0):
@@ -83,6 +94,11 @@ class Bench:
             self.times += [self.now] * len(outbox)
             outbox.clear()
         self.report()
+
+    def switch_to(self, policy):
+        self.policy = Policy(policy)
+        for processor in self.processors:
+            processor.policy = self.policy
 
     def killed(self):
         return {decision.session_id for decision in self.decisions if decision.is_kill}

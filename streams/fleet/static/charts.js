@@ -28,7 +28,7 @@ export function bars(entries, tone, most = Math.max(...entries.map(([, value]) =
   return h("div.bars", entries.flatMap(row));
 }
 
-function sized(element, dimension, share) {
+export function sized(element, dimension, share) {
   element.style[dimension] = share ? `max(${(100 * share).toFixed(1)}%, 1px)` : "0";
   return element;
 }

@@ -1,5 +1,6 @@
 // Draws the page from one answer of /api/overview.
 
+import { budgetBanners, drawBudgets } from "./budgets.js";
 import { bars, columns } from "./charts.js";
 import {
   $, banner, clock, count, duration, h, list, money, percent, pill, plural, ruleName, sessionLink,
@@ -11,6 +12,7 @@ export function drawOverview(view) {
   drawFigures(view);
   drawCharts(view.series);
   drawSessions(view);
+  drawBudgets(view.budgets);
   drawTotals(view);
   drawHealth(view);
 }
@@ -21,7 +23,7 @@ export function drawResults({ count: matches, sessions }, now) {
   list($("found"), sessions.map((s) => sessionEntry(s, now)), "No session or agent matches.");
 }
 
-function drawBanners({ holds, health, now, sessions, prefix }) {
+function drawBanners({ holds, health, now, sessions, prefix, budgets, gaps }) {
   const { cap } = holds;
   const outage = ({ tool, sessions, error, since, stopped }) => banner(
     "escalate", `Shared outage: ${tool}`,
@@ -34,7 +36,9 @@ function drawBanners({ holds, health, now, sessions, prefix }) {
     $("banners"),
     holds.paused && banner("warn", "Enforcement is paused", "Sessions are warned, but none is stopped unless a person asks."),
     holds.outages.map(outage),
+    budgetBanners(budgets, holds.paused),
     cap.reached && banner("warn", "Stop cap reached", `${cap.stops} of ${cap.per_minute} stops used in the last minute; ${plural(cap.waiting, "session")} waiting.`),
+    gaps.length > 0 && banner("warn", "Some spend goes unseen", gaps[0].problem, gaps.length > 1 && `, and ${count(gaps.length - 1)} more`, ". The foot of this page says what to do."),
     health?.stalled && banner("bad", "No worker is making progress", `${plural(health.lag, "event")} not yet judged.`),
   );
   $("welcome").hidden = sessions.known > 0;
@@ -54,7 +58,7 @@ function drawFigures({ sessions, total }) {
     "live": count(sessions.live),
     "stuck-count": count(sessions.stuck),
     "calls": count(total.calls),
-    "calls-note": `calls, ${percent(total.errors, total.calls)} failed`,
+    "calls-note": `calls, ${percent(total.errors, total.calls)} failed${total.turns ? `; ${plural(total.turns, "turn")}` : ""}`,
     "kill-count": count(total.kills),
     "kills-note": `stopped, ${plural(warnings, "warning")}`,
     "cost": money(total.cost_usd),
@@ -66,8 +70,9 @@ function drawFigures({ sessions, total }) {
 }
 
 function drawCharts(series) {
-  columns($("traffic-chart"), series, { calls: (p) => p.calls - p.errors, errors: (p) => p.errors }, {
-    describe: (p) => `${plural(p.calls, "call")}, ${plural(p.errors, "error")}`,
+  const traffic = { calls: (p) => p.calls - p.errors, errors: (p) => p.errors, turns: (p) => p.turns };
+  columns($("traffic-chart"), series, traffic, {
+    describe: (p) => `${plural(p.calls, "call")}, ${plural(p.errors, "error")}, ${plural(p.turns, "model turn")}`,
   });
   columns($("stops-chart"), series, { kills: (p) => p.kills, warnings: (p) => p.warnings }, {
     describe: (p) => `${plural(p.kills, "stop")}, ${plural(p.warnings, "warning")}`,
@@ -90,7 +95,8 @@ function drawSessions({ stuck, kills, shadow, sessions, now }) {
 
 function sessionEntry(session, now) {
   const when = session.since ? `for ${duration(now - session.since)}` : `${duration(now - session.last_at)} ago`;
-  const figures = [plural(session.calls, "call"), session.cost_usd && money(session.cost_usd), when];
+  const turns = session.turns && plural(session.turns, "turn");
+  const figures = [plural(session.calls, "call"), turns, session.cost_usd && money(session.cost_usd), when];
   return entry(session, pill(session.state), figures.filter(Boolean).join(" · "));
 }
 
@@ -104,16 +110,18 @@ function entry({ session_id, agent, reason }, badge, aside) {
 }
 
 function drawTotals({ agents, tools, total }) {
-  const row = (group) => [
+  const row = (withTurns) => (group) => [
     group.name,
     count(group.calls),
     h(group.errors > group.calls / 4 ? "td.bad" : "td", percent(group.errors, group.calls)),
+    ...(withTurns ? [count(group.turns)] : []),
     money(group.cost_usd),
     count(group.kills),
   ];
-  const heads = ["", "calls", "failed", "spend", "stops"];
-  list($("agents"), table(heads, agents.map(row)), "No calls in this span.");
-  list($("tools"), table(heads, tools.map(row)), "No calls in this span.");
+  for (const [id, groups, withTurns] of [["agents", agents, total.turns > 0], ["tools", tools, false]]) {
+    const heads = ["", "calls", "failed", ...(withTurns ? ["turns"] : []), "spend", "stops"];
+    list($(id), table(heads, groups.map(row(withTurns))), "No calls in this span.");
+  }
   const rule = (r) => [titled(r.strategy, h("td", ruleName(r.strategy))), ...[r.warn, r.stop, r.escalate].map(count)];
   const rules = byRule(total.decisions).map(rule);
   list($("rules"), table(["", "warn", "stop", "escalate"], rules), "No decisions in this span.");
@@ -132,7 +140,15 @@ function byRule(decisions) {
   return [...rules.values()].sort((a, b) => b.stop - a.stop || b.warn - a.warn);
 }
 
-function drawHealth({ health, no_args }) {
+function drawHealth({ health, no_args, gaps, now }) {
+  const gap = ({ problem, advice, last_at }) => h(
+    "div.entry",
+    h("span.reason", problem),
+    h("span.dim", `${duration(now - last_at)} ago`),
+    h("span.advice", advice.split("`").map((part, index) => (index % 2 ? h("code", part) : part))),
+  );
+  $("gaps-card").hidden = !gaps.length;
+  show($("gaps"), gaps.map(gap));
   const source = (s) => [s.name, count(s.no_args), percent(s.no_args, s.calls)];
   list($("blind"), table(["", "calls", "share"], no_args.map(source)), "Every call came with its arguments.");
   if (!health) return;

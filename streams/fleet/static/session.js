@@ -43,6 +43,7 @@ function facts(session, children) {
     session.agent,
     session.run_id && session.run_id !== "#1" && `run ${session.run_id}`,
     plural(session.calls, "call"),
+    session.turns && plural(session.turns, "model turn"),
     session.errors && plural(session.errors, "error"),
     session.cost_usd && money(session.cost_usd),
     session.tokens && plural(session.tokens, "token"),
@@ -68,14 +69,27 @@ function decision({ action, shadow, reason }) {
   return banner(shadow ? "ended" : action, title, reason);
 }
 
+function turn({ model, tokens, cost_usd, result, failed }) {
+  const cost = cost_usd === null ? tokens > 0 && "no price" : money(cost_usd);
+  const facts = [model, tokens !== null && plural(tokens, "token"), cost].filter(Boolean);
+  const text = result ? `“${result}”` : result === "" && "(no text)";
+  return [h("b.turn", failed ? "Model failed" : "Model"), facts.join(" · "), text];
+}
+
+function other({ tool, type, text, result }) {
+  return [h("b", tool ?? EVENTS[type] ?? type), text, result !== null && `→ ${result}`];
+}
+
 function event(step) {
   const marks = [step.evidence && "evidence", step.times > 1 && "repeat", opened.has(step.offset) && "open"];
+  const [title, text, result] = step.type === "model_turn" ? turn(step) : other(step);
+  const repeated = `same ${step.tool ? "call" : "reply"} ×${step.times}`;
   const element = h(
     ["div.step", ...marks.filter(Boolean)].join("."),
     h("span.dim", `${step.seq}`),
-    h("code", h("b", step.tool ?? EVENTS[step.type] ?? step.type), " ", step.text),
-    h("span.dim", step.times > 1 && pill("warn", `same call ×${step.times}`), h("time", clock(step.at))),
-    step.result !== null && h(`code.result.${step.failed ? "bad" : ""}`, `→ ${step.result}`),
+    h("code", title, " ", text),
+    h("span.dim", step.times > 1 && pill("warn", repeated), h("time", clock(step.at))),
+    result && h(`code.result.${step.failed ? "bad" : ""}`, result),
   );
   element.addEventListener("click", () => {
     if (!getSelection().isCollapsed) return;

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from loopwarden.client.kafka import producer
 from loopwarden.schemas import SessionEnd, Stop
-from tests.support.fleet import Site, call, running, step
+from tests.support.fleet import Site, call, running, step, turn
 from tests.support.kafka import decisions, eventually, looping, records, run, send
 
 MARKUP = '<img src=x onerror="document.title=1"> & #?/ é'
@@ -208,3 +208,26 @@ def test_a_stop_that_outlasts_its_run_says_so_and_can_be_pardoned(stack, page):
     expect(page.locator("#stop")).to_be_disabled()
     confirm(page, "#pardon")
     expect(page.locator("#session-facts")).not_to_contain_text("later runs")
+
+
+def test_model_turns_budgets_and_spend_that_goes_unseen(page, broker, tmp_path):
+    policy = '[budgets.tenants]\nlabel = "tenant"\nmax_cost_usd = 1\nper = "day"\n'
+    with running(broker, tmp_path, policy=policy) as (connection, site):
+        paid = turn("talker", 1.5, id="turn-1", text=MARKUP, labels={"tenant": MARKUP})
+        send(connection, [paid, paid, turn("talker", text=MARKUP, model=MARKUP)])
+        page.goto(site.url)
+        expect(page.locator("#calls-note")).to_have_text("calls, 0% failed; 2 turns")
+        figures = [page.inner_text(f"#{n}") for n in ("calls", "cost", "cost-note", "live")]
+        assert figures == ["0", "$1.50", "200 tokens", "1"]
+        expect(page.locator("#budgets .bars")).to_have_text(f"{MARKUP}$1.50 of $1.00")
+        expect(page.locator("#banners")).to_contain_text(f"Sessions of tenant {MARKUP} are stopped")
+        expect(page.locator("#gaps")).to_contain_text(f"Model {MARKUP} has no price")
+        page.set_viewport_size({"width": 360, "height": 740})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+        page.goto(f"{site.url}#session=talker")
+        expect(page.locator(".step").first).to_contain_text("Model m1 · 100 tokens · $1.50")
+        expect(page.locator(".step").last).to_contain_text("no price")
+        expect(page.locator(".step").last).to_contain_text("same reply ×2")
+        expect(page.locator(".step .result").first).to_have_text(f"“{MARKUP}”")
+        assert page.locator("img").count() == 1  # the logo
