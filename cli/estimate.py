@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from ..schemas.text import printable
 from .options import json_option
-from .reading import files_argument, reading, with_progress
+from .reading import files_argument, prices_option, reading, with_progress
 from .terminal import err, out, print_json_line
 from .tune import Share, labels_option
 
@@ -26,8 +26,11 @@ _FLAGS = ("--max-iterations", "--max-seconds", "--max-cost", "--max-tokens")
 @files_argument
 @labels_option
 @click.option("--share", type=Share(), default=0.95, help="The share of good runs that must fit.")
+@prices_option
 @json_option
-def command(files: tuple[str, ...], labels: str | None, share: float, as_json: bool) -> None:
+def command(
+    files: tuple[str, ...], labels: str | None, share: float, prices: str | None, as_json: bool
+) -> None:
     """Suggest bounds that most successful runs would fit in.
 
     It reads events, transcripts, and the state folders of `loopwarden run`.
@@ -45,7 +48,7 @@ def command(files: tuple[str, ...], labels: str | None, share: float, as_json: b
         _show(estimates(loops, share), share, as_json)
         return
     outcomes = read_labels(labels) if labels else {}
-    with reading(others) as events, archived(with_progress(events), outcomes) as runs:
+    with reading(others, prices) as events, archived(with_progress(events), outcomes) as runs:
         if runs or loops:
             _show(estimates([*loops, *filter(None, map(good_run, runs))], share), share, as_json)
 

@@ -7,6 +7,7 @@ import click
 from ..client.connection import Connection
 from ..schemas.policy import Policy
 from .options import PORT, PolicyType, env_option
+from .reading import prices_option
 from .service_options import service_options
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     default=64,
     help="The largest body, counted after decompression.",
 )
-@env_option("--private", is_flag=True, help="Send Kafka only digests of arguments and outputs.")
+@env_option(
+    "--private", is_flag=True, help="Send Kafka only digests of arguments, outputs and replies."
+)
 @env_option(
     "--redact/--no-redact",
     default=True,
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     default="default",
     help="The workers' policy. Only its `idle_seconds` matters here.",
 )
+@prices_option
 @service_options
 def command(
     connection: Connection,
@@ -47,6 +51,7 @@ def command(
     private: bool,
     redact: bool,
     policy: Policy,
+    prices: str | None,
 ) -> None:
     """Take events, OpenTelemetry spans and CLI hooks over HTTP.
 
@@ -57,6 +62,7 @@ def command(
     GET  /v1/decisions   server-sent events
     GET  /healthz        200 while Kafka is there
     """
+    from ..client.pricing import Prices
     from ..client.scrub import Scrubber
     from ..streams.gateway.service import GatewaySettings, run_gateway
     from .signals import run_until_signalled
@@ -69,5 +75,6 @@ def command(
         idle_seconds=policy.idle_seconds,
         scrubber=Scrubber(redact=redact, private=private),
         layout=layout,
+        prices=Prices.load(prices),
     )
     run_until_signalled(run_gateway(connection, settings))

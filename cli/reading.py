@@ -1,13 +1,17 @@
 """How every command reads files: with progress, a report, and an error for what it could not."""
 
-from collections.abc import Generator, Iterable, Iterator
+import logging
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
+from ..client.pricing import Prices
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Event
+from ..schemas.text import printable
+from .options import env_option
 from .progress import progress
 from .terminal import err
 
@@ -15,10 +19,15 @@ if TYPE_CHECKING:
     from ..history.readers import Reading
 
 files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+prices_option = env_option(
+    "--prices", metavar="FILE", help="A TOML file of prices, for models of your own."
+)
+
+_MODELS_NAMED = 10
 
 
 @contextmanager
-def reading(paths: Iterable[str]) -> Generator["Reading"]:
+def reading(paths: Iterable[str], prices: str | None = None) -> Generator["Reading"]:
     """The events of files, folders and `-`.
 
     The report, and the error if a file could not be read, come when the block ends: do the whole
@@ -27,12 +36,15 @@ def reading(paths: Iterable[str]) -> Generator["Reading"]:
     from ..history.readers import Reading, Report
     from ..history.readers.report import counted
 
-    events = Reading(paths, Report(on_problem=print_problem))
+    table = Prices.load(prices)
+    logging.getLogger(Prices.__module__).setLevel(logging.ERROR)  # the report names the models
+    events = Reading(paths, Report(on_problem=print_problem), model_turns=True, prices=table)
     try:
         yield events
     finally:
         for line in events.report.summary():
             err.print(line, style="dim", soft_wrap=True)
+        print_unpriced(table.unpriced, "name a file with their prices in LOOPWARDEN_PRICES")
     if errors := events.report.errors:
         raise LoopwardenError(f"{counted(len(errors), 'input')} could not be read; see above")
     if not events.report.formats:
@@ -45,10 +57,17 @@ def with_progress(events: "Reading") -> Iterator[Event]:
         yield from events
 
 
-def read_events(paths: Iterable[str]) -> Iterator[Event]:
+def read_events(paths: Iterable[str], prices: str | None = None) -> Iterator[Event]:
     """`reading` with `with_progress`. Unreadable files raise an error after the last event."""
-    with reading(paths) as events:
+    with reading(paths, prices) as events:
         yield from with_progress(events)
+
+
+def print_unpriced(models: Sequence[str], remedy: str) -> None:
+    if models:
+        names = ", ".join(printable(name, 80) for name in models[:_MODELS_NAMED])
+        names += ", …" * (len(models) > _MODELS_NAMED)
+        print_problem("warning", f"no price for {names}, so their cost is not counted; {remedy}")
 
 
 def print_problem(severity: str, message: str) -> None:

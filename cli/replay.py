@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ..client.connection import Connection
 from ..schemas.errors import InvalidEvent
@@ -16,7 +17,7 @@ from ..schemas.policy import Policy
 from ..schemas.wire import parse_time
 from .options import PolicyType, json_option, kafka_options, policy_option
 from .progress import progress
-from .reading import print_problem, reading
+from .reading import prices_option, print_problem, print_unpriced, reading
 from .terminal import err
 
 if TYPE_CHECKING:
@@ -47,8 +48,9 @@ class _Time(click.ParamType):
 @click.command()
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @policy_option
+@prices_option
 @json_option
-@click.option("--session", metavar="ID", help="Show its timeline, with offending calls marked.")
+@click.option("--session", metavar="ID", help="Show its timeline, with the evidence marked.")
 @click.option("--compare", type=PolicyType(), help="Show what changes under this other policy.")
 @click.option("--labels", metavar="FILE", help="Score the policy against these outcomes.")
 @click.option("--score", is_flag=True, help="Score it against the runs' session_end events.")
@@ -59,6 +61,7 @@ class _Time(click.ParamType):
 def command(
     files: tuple[str, ...],
     policy: Policy,
+    prices: str | None,
     as_json: bool,
     session: str | None,
     compare: Policy | None,
@@ -86,6 +89,9 @@ def command(
         raise click.UsageError("give either files or --from-topic")
     if files and (since is not None or until is not None):
         raise click.UsageError("--since and --until go with --from-topic")
+    source = click.get_current_context().get_parameter_source("prices")
+    if from_topic and source is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--prices goes with files: the topic has the costs that workers saw")
     if since is not None and until is not None and since >= until:
         raise click.UsageError("--since must be earlier than --until")
     if session is not None and (compare or labels or score):
@@ -93,7 +99,7 @@ def command(
     outcomes = read_labels(labels) if labels else {} if score else None
     summary = ""
     try:
-        with _topic(connection, since, until) if from_topic else _files(files) as log:
+        with _topic(connection, since, until) if from_topic else _files(files, prices) as log:
             if session is not None:
                 summary = views.timeline(log, policy, session, as_json)
             elif compare:
@@ -108,10 +114,10 @@ def command(
 
 
 @contextmanager
-def _files(files: tuple[str, ...]) -> Generator["Log"]:
+def _files(files: tuple[str, ...], prices: str | None) -> Generator["Log"]:
     from ..history.replay import FileLog
 
-    with reading(files) as events, progress(events.measure, "calls"):
+    with reading(files, prices) as events, progress(events.measure, "calls"):
         yield FileLog(events)
 
 
@@ -124,3 +130,4 @@ def _topic(connection: Connection, since: float | None, until: float | None) -> 
     with progress(log.measure, "records"):
         yield log
     err.print(log.summary(), style="dim", soft_wrap=True)
+    print_unpriced([*log.unpriced], "give their prices to the client or gateway that sends them")

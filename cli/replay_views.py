@@ -1,7 +1,7 @@
 """What `replay` shows. Each view prints its result, and returns a summary for standard error."""
 
 import shlex
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -21,28 +21,31 @@ from ..history.timeline import Timeline, TimelineEntry
 from ..schemas.errors import LoopwardenError
 from ..schemas.policy import Policy
 from ..schemas.text import printable
+from .reading import print_problem
 from .terminal import decision_line, out, print_decision, print_json_line
 
 Labels = Mapping[str, Label]
 
 _GAIN_STYLES: dict[str | None, str] = {"progress": "green", "nothing": "yellow"}
+_FEEDS = {"max_cost_usd": "a cost, or tokens of a model with a price", "max_tokens": "tokens"}
 
 
 def decisions(log: Log, policy: Policy, as_json: bool) -> str:
     replay = Replay(policy)
     for decision in judged(log, replay.judge):
         print_decision(decision, as_json)
+    _warn_of_unfed(replay)
     sessions = warned = stopped = 0
     saved, worst = Spend(), None
     for run in replay.runs():
         sessions += 1
         if run.stopped:
             stopped, saved = stopped + 1, saved + run.after_stop
-            worst = max(worst or run, run, key=lambda run: run.after_stop.calls)
+            worst = max(worst or run, run, key=lambda run: run.after_stop.steps)
         elif any(decision.action == "warn" for decision in run.decisions):
             warned += 1
     summary = f"{counted(sessions, 'session')}: {stopped:,} stopped, {warned:,} only warned."
-    if worst and saved.calls:
+    if worst and saved.steps:
         summary += f" After their stops came {_amounts(saved)}."
         summary += f"\nTo see the longest, add --session {shlex.quote(printable(worst.session_id))}"
     return summary if sessions else ""
@@ -51,6 +54,7 @@ def decisions(log: Log, policy: Policy, as_json: bool) -> str:
 def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
     replay = Replay(policy)
     deque(judged(log, replay.judge), maxlen=0)
+    _warn_of_unfed(replay)
     found = _scored(replay, labels)
     rows = [*sorted(found.sources.items()), ("all", found.total)]
     if as_json:
@@ -68,6 +72,13 @@ def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
     return f"{runs} scored; {found.unknown:,} left out for want of an outcome."
 
 
+def _warn_of_unfed(*replays: Replay) -> None:
+    for bound in sorted({bound for replay in replays for bound in replay.unfed}):
+        runs = counted(max(replay.unfed[bound] for replay in replays), "run")
+        lacking = _FEEDS.get(bound, "what it counts")
+        print_problem("warning", f"nothing feeds {bound} in {runs}: no event gives {lacking}")
+
+
 def _scored(replay: Replay, labels: Labels) -> Scores:
     found = score(replay.runs(), labels)
     if not found.sources:
@@ -82,6 +93,7 @@ def comparison(
 ) -> str:
     both = PolicyComparison(policy, other)
     deque(judged(log, both.judge), maxlen=0)
+    _warn_of_unfed(both.before, both.after)
     changes = sorted(both.changes(), key=lambda c: (-abs(c.saved.calls), c.before.session_id))
     if as_json:
         for change in changes:
@@ -100,7 +112,8 @@ def comparison(
 
 
 def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
-    run = change.before
+    run, saved = change.before, change.saved
+    amounts = {"calls": saved.calls, "tokens": saved.tokens, "cost_usd": round(saved.cost_usd, 6)}
     return {
         "session_id": run.session_id,
         "agent": run.agent,
@@ -108,8 +121,7 @@ def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
         "change": change.kind,
         "before": [*map(msgspec.structs.asdict, run.decisions)],
         "after": [*map(msgspec.structs.asdict, change.after.decisions)],
-        "saved": msgspec.structs.asdict(change.saved)
-        | {"cost_usd": round(change.saved.cost_usd, 6)},
+        "saved": amounts | ({"turns": saved.turns} if saved.turns else {}),
     }
 
 
@@ -139,6 +151,7 @@ def timeline(log: Log, policy: Policy, session_id: str, as_json: bool) -> str:
     line = Timeline(policy, session_id)
     deque(judged(log, line.judge), maxlen=0)
     entries = line.entries()
+    _warn_of_unfed(line.replay)
     timed = any(entry.ts is not None for entry in entries)
     for entry in entries:
         if as_json:
@@ -148,8 +161,10 @@ def timeline(log: Log, policy: Policy, session_id: str, as_json: bool) -> str:
         for decision in entry.decisions:
             out.print(Text(" " * 7) + decision_line(decision), soft_wrap=True)
     run = line.replay.run(session_id) or ReplayedRun(session_id, Spend())
-    offending = counted(sum(entry.offending for entry in entries), "offending call")
-    after = f" After the stop came {_amounts(run.after_stop)}." if run.after_stop.calls else ""
+    marked = Counter(entry.type == "model_turn" for entry in entries if entry.offending)
+    offending = counted(marked[False], "offending call")
+    offending += f" and {counted(marked[True], 'offending turn')}" if marked[True] else ""
+    after = f" After the stop came {_amounts(run.after_stop)}." if run.after_stop.steps else ""
     return f"{_amounts(run.spent)}; {offending}, marked with >.{after}"
 
 
@@ -159,31 +174,40 @@ def _entry_line(entry: TimelineEntry, timed: bool) -> Text:
         ("> " if entry.offending else "  ", "bold red"),
         (f"{'' if entry.seq is None else entry.seq:>4} " + f"{clock:<9}" * timed, "dim"),
     )
-    if entry.tool is None:
+    is_turn = entry.type == "model_turn"
+    if entry.tool is None and not is_turn:
         return line.append(f"[{entry.type}] {entry.status or ''}".rstrip(), "italic")
-    line.append(f"{entry.progress_rule or 'exempt':<14} ", _GAIN_STYLES.get(entry.gain, "dim"))
-    line.append(printable(entry.tool, 40), "bold red" if entry.offending else "bold")
-    room = max((out.width if out.is_terminal else 160) - len(line), 40)
-    line.append(f" {printable(entry.args or '', room // 2)}")
+    rule = entry.progress_rule or ("" if is_turn else "exempt")
+    line.append(f"{rule:<14} ", _GAIN_STYLES.get(entry.gain, "dim"))
+    width = out.width if out.is_terminal else 160
+    if entry.tool is None:
+        line.append("[model_turn]", "bold red" if entry.offending else "italic")
+        spent = [counted(entry.tokens, "token")] if entry.tokens else []
+        spent += [_money(entry.cost_usd)] if entry.cost_usd else []
+        if about := ", ".join(filter(None, [printable(entry.model or "", 40), *spent])):
+            line.append(f" {about}", "dim")
+    else:
+        line.append(printable(entry.tool, 40), "bold red" if entry.offending else "bold")
+        line.append(f" {printable(entry.args or '', max(width - len(line), 40) // 2)}")
     if entry.failed:
         line.append("  failed", "red")
-    if entry.output:
-        room = max((out.width if out.is_terminal else 160) - len(line) - 4, 15)
-        line.append(f"  → {printable(entry.output, room)}", "dim")
+    if result := entry.output or entry.text:
+        line.append(f"  → {printable(result, max(width - len(line) - 4, 15))}", "dim")
     return line
 
 
 def _amounts(spend: Spend) -> str:
     parts = [counted(spend.calls, "call")]
+    parts += [counted(spend.turns, "model turn")] if spend.turns else []
     parts += [counted(spend.tokens, "token")] if spend.tokens else []
     parts += [_money(spend.cost_usd)] if spend.cost_usd else []
     return ", ".join(parts)
 
 
 def _effect(saved: Spend) -> str:
-    if saved.calls < 0:
+    if saved.steps < 0:
         return f": a further {_amounts(Spend() - saved)} spent"
-    return f": {_amounts(saved)} saved" if saved.calls else ""
+    return f": {_amounts(saved)} saved" if saved.steps else ""
 
 
 def _money(dollars: float, plus: str = "") -> str:

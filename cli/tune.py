@@ -11,7 +11,7 @@ from ..schemas.errors import LoopwardenError
 from ..schemas.policy import Policy
 from .options import json_option, policy_option
 from .progress import progress
-from .reading import files_argument, reading, with_progress
+from .reading import files_argument, prices_option, reading, with_progress
 from .terminal import err, out, print_json_line
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--out", "target", type=_OUTPUT, default="tuned.toml", help="The policy to write.")
 @click.option("--report", type=_OUTPUT, help="The report to write.  [default: --out, as .html]")
 @policy_option
+@prices_option
 @json_option
 def command(
     files: tuple[str, ...],
@@ -59,6 +60,7 @@ def command(
     target: Path,
     report: Path | None,
     policy: Policy,
+    prices: str | None,
     as_json: bool,
 ) -> None:
     """Fit a policy to past runs, for the most saved within a budget.
@@ -77,7 +79,7 @@ def command(
     if any(named.count(path) > 1 for path in named[-2:]):
         raise click.UsageError("--out and --report must differ from each other and from the inputs")
     outcomes = read_labels(labels) if labels else {}
-    with reading(files) as events, archived(with_progress(events), outcomes) as runs:
+    with reading(files, prices) as events, archived(with_progress(events), outcomes) as runs:
         if not runs:
             return  # `reading` says why
         tried: list[None] = []

@@ -21,8 +21,8 @@ class Change:
     def kind(self) -> str:
         if (self.before.stopped is None) != (self.after.stopped is None):
             return "newly stopped" if self.after.stopped else "no longer stopped"
-        if calls := self.saved.calls:
-            return "stopped earlier" if calls > 0 else "stopped later"
+        if steps := self.saved.steps:
+            return "stopped earlier" if steps > 0 else "stopped later"
         return "otherwise changed"
 
     @property

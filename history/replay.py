@@ -1,6 +1,6 @@
 """Judges past events as a worker would, and records what each run spent and what was decided."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Protocol
@@ -10,7 +10,7 @@ from ..detectors.processor import SessionProcessor
 from ..detectors.result import EventResult
 from ..schemas.decisions import Decision
 from ..schemas.errors import InvalidEvent
-from ..schemas.events import Event, SessionEnd
+from ..schemas.events import Event, ModelTurn, SessionEnd
 from ..schemas.policy import Policy
 from .disk_dict import DiskBackedDict
 from .readers import Reading
@@ -55,6 +55,7 @@ class Replay:
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
+        self.unfed = Counter[str]()  # by bound, the runs in which nothing fed it
         self._sessions = DiskBackedDict(Session)
         self._runs = DiskBackedDict(ReplayedRun)
         self._processors: dict[int, SessionProcessor] = defaultdict(
@@ -75,7 +76,12 @@ class Replay:
             run.outcome = event.outcome or run.outcome
         elif result.seq is not None:
             run.agent, spent = result.session.agent, run.spent
-            spent.calls += result.call is not None
+            if result.call is not None:
+                spent.calls += 1
+            elif type(event) is ModelTurn:
+                spent.turns += 1
+            if result.unfed:
+                self.unfed.update(result.unfed)
             if result.tokens or result.cost_usd:
                 spent.tokens += result.tokens
                 spent.cost_usd += result.cost_usd

@@ -7,8 +7,10 @@ their last call. Saved is the share of failed runs' calls that came after the st
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from operator import add, sub
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ..schemas.decisions import Action, Decision
 from .outcomes import Label, succeeded
@@ -18,16 +20,18 @@ class Spend(Struct, array_like=True, gc=False):
     calls: int = 0
     tokens: int = 0
     cost_usd: float = 0.0
+    turns: int = 0  # of a model
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.calls + other.calls, self.tokens + other.tokens, self.cost_usd + other.cost_usd
-        )
+        return Spend(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.calls - other.calls, self.tokens - other.tokens, self.cost_usd - other.cost_usd
-        )
+        return Spend(*map(sub, astuple(self), astuple(other)))
+
+    @property
+    def steps(self) -> int:
+        """Its calls or, if it has none, its model turns."""
+        return self.calls or self.turns
 
 
 class Stopped(Struct, array_like=True, gc=False):
@@ -35,7 +39,7 @@ class Stopped(Struct, array_like=True, gc=False):
 
     seq: int
     strategy: str
-    spent: Spend  # up to and including the call that caused it
+    spent: Spend  # up to and including the call or turn that caused it
 
 
 class ComparedDecision(Struct, array_like=True, frozen=True, gc=False):

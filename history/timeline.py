@@ -1,4 +1,4 @@
-"""One session, event by event, with the calls behind each decision marked."""
+"""One session, event by event, with the calls and turns behind each decision marked."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +10,13 @@ from ..detectors.result import EventResult
 from ..detectors.state.window import Gain
 from ..schemas.decisions import Decision
 from ..schemas.errors import LoopwardenError
-from ..schemas.events import Event, Hold, SessionEnd, ToolCall
+from ..schemas.events import Event, Hold, ModelTurn, SessionEnd, ToolCall
 from ..schemas.policy import Policy
 from ..schemas.text import printable
 from .readers.content import fields
 from .replay import Replay
 
-_PREVIEW = 200  # characters of the arguments, and of the output
+_PREVIEW = 200  # characters of the arguments, of the output, and of a model's text
 _SUGGESTIONS = 5
 
 
@@ -28,11 +28,15 @@ class TimelineEntry(Struct, kw_only=True):
     args: str | None = None
     output: str | None = None
     status: str | None = None
-    gain: Gain | None = None  # None for a call of an exempt tool, and for other events
+    gain: Gain | None = None  # None for a call of an exempt tool, and for most other events
     progress_rule: str | None = None  # the rule that gave the gain
     failed: bool = False  # by its status or, if it has none, by its reply
     offending: bool = False  # it is evidence for a warning or a stop
     decisions: Sequence[Decision] = ()
+    model: str | None = None
+    text: str | None = None  # of a model turn; None if it is unknown
+    tokens: int = 0  # what it added to the session's totals
+    cost_usd: float = 0.0
 
 
 class Timeline:
@@ -79,9 +83,12 @@ def _entry(event: Event, result: EventResult) -> TimelineEntry:
     if isinstance(event, ToolCall):
         entry.tool, entry.status = event.tool, event.status
         entry.args, entry.output = _preview(event.args), _preview(event.output)
+    elif isinstance(event, ModelTurn):
+        entry.model, entry.status, entry.text = event.model, event.status, _preview(event.text)
     elif isinstance(event, SessionEnd):
         entry.status, entry.seq = event.outcome, event.seq
-    entry.failed = bool(result.call and result.call.failed)
+    entry.failed = bool(result.call.failed) if result.call else entry.status == "error"
+    entry.tokens, entry.cost_usd = result.tokens, result.cost_usd
     if result.progress:
         entry.gain, entry.progress_rule = result.progress.gain, result.progress.name
     return entry

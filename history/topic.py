@@ -8,9 +8,12 @@ from ..client.connection import Connection
 from ..client.kafka import Record, consumer, partitions_of, read_range
 from ..client.routing import belongs
 from ..schemas.errors import InvalidEvent
+from ..schemas.events import Event, ModelTurn
 from ..schemas.wire import decode_event
 from .readers.report import Report, counted
 from .replay import LogEntry
+
+_MODELS_KEPT = 1000
 
 
 class TopicLog:
@@ -24,6 +27,7 @@ class TopicLog:
         report: Report | None = None,
     ) -> None:
         self.report = report or Report()
+        self.unpriced: dict[str, None] = {}  # models whose turns have tokens but no cost
         self._connection, self._topic = connection, connection.topics.events
         self._since, self._until = since, until
         self._latest: Record | None = None
@@ -49,9 +53,16 @@ class TopicLog:
                 self.refuse(str(error))
                 continue
             if belongs(event, record.key, record.partition, partitions):
+                self._note_if_unpriced(event)
                 yield event, record.timestamp / 1000, record.partition
             else:
                 self._misplaced += 1
+
+    def _note_if_unpriced(self, event: Event) -> None:
+        if type(event) is not ModelTurn or len(self.unpriced) >= _MODELS_KEPT:
+            return
+        if event.model and event.total_tokens and event.cost_usd is None:
+            self.unpriced[event.model] = None
 
     async def _survey(self) -> int:
         """The number of partitions."""

@@ -4,9 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 
 from ...schemas.events import Event
-from .content import arguments, fields, objects, text_of, tokens_of
+from .content import arguments, fields, objects, text_of
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
+
+_NO_TEXT = "(no assistant text)"  # what some converters write for an empty message
 
 
 def _recognises(record: Record) -> bool:
@@ -20,6 +23,7 @@ class _Atif(Parser):
         super().__init__(source)
         self._transcript: Transcript | None = None
         self._parent: str | None = None
+        self._models: dict[Transcript, object] = {}  # for steps that name none
         self._carried: Transcript | None = None  # the session that this file continues
         self._referred: deque[tuple[Source, str | None, Transcript | None]] = deque()
 
@@ -47,6 +51,8 @@ class _Atif(Parser):
         return Transcript(self, name or header.get("trajectory_id"), agent, parent)
 
     def _take_trajectory(self, transcript: Transcript, trajectory: Record) -> None:
+        if model := fields(trajectory.get("agent")).get("model_name"):
+            self._models[transcript] = model
         for step in objects(trajectory.get("steps")):
             if step.get("is_copied_context"):
                 self.source.skip()
@@ -56,6 +62,7 @@ class _Atif(Parser):
             subagent = self._start(embedded, transcript.session_id)
             self._take_trajectory(subagent, embedded)
             subagent.flush()
+            self._models.pop(subagent, None)
         self._refer(trajectory.get("continued_trajectory_ref"), self._parent, transcript)
 
     def _take_step(self, transcript: Transcript, step: Record) -> None:
@@ -68,8 +75,13 @@ class _Atif(Parser):
         calls, metrics = objects(step.get("tool_calls")), fields(step.get("metrics"))
         if step.get("source") != "agent" and not calls:
             return
-        transcript.reply(step.get("timestamp"))
-        transcript.spend(tokens_of(metrics), metrics.get("cost_usd"))
+        if step.get("source") == "agent" and step.get("llm_call_count") != 0:
+            model, message = step.get("model_name"), step.get("message")
+            transcript.reply(step.get("timestamp"), model or self._models.get(transcript))
+            transcript.say(None if message == _NO_TEXT else message, step.get("reasoning_content"))
+        else:
+            transcript.begin_calls(step.get("timestamp"))
+        transcript.spend(Usage.of(metrics, metrics.get("cost_usd")))
         for call in calls:
             args = arguments(call.get("arguments"))
             transcript.call(call.get("function_name"), args, call.get("tool_call_id"))
@@ -88,6 +100,7 @@ class _Atif(Parser):
     def finish(self) -> None:
         if self._transcript:
             self._transcript.flush()
+            self._models.pop(self._transcript, None)
         self._transcript = None
 
 

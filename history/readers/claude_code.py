@@ -1,10 +1,11 @@
 """Claude Code: `~/.claude/projects/*/SESSION.jsonl`, its subagents, and `stream-json` output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
 
-from .content import REMEMBERED, digest, fields, objects, text_of, tokens_of
+from .content import REMEMBERED, digest, fields, objects, text_of
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
 
@@ -13,6 +14,7 @@ _NOT_A_PERSON = (
     *("Stop hook feedback:", "Caveat: The messages below"),
 )
 _OPEN_THREADS = 1000
+_NO_MODEL = "<synthetic>"  # marks what Claude Code itself writes in the place of a reply
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 
 
@@ -32,7 +34,7 @@ class _Thread:
 
     transcript: Transcript
     message_id: object = None  # one message spans several lines, each with the usage so far
-    tokens: int = 0
+    usage: Usage = field(default_factory=Usage)
 
 
 class _ClaudeCode(Parser):
@@ -42,12 +44,16 @@ class _ClaudeCode(Parser):
         self._seen = FIFOCache[int, None](REMEMBERED)
 
     def take(self, record: Record) -> bool:
-        if not _recognises(record) or self._is_copy(record):
+        is_retried = (record.get("type"), record.get("subtype")) == ("system", "api_error")
+        if not (is_retried or _recognises(record)) or self._is_copy(record):
             return False
-        thread, message = self._thread(record), record["message"]
-        if record["type"] == "assistant":
-            self._take_reply(thread, record, message)
+        thread = self._thread(record)
+        if is_retried or record.get("isApiErrorMessage"):
+            thread.transcript.failed_reply(record.get("timestamp"), _error_in(record))
             return True
+        message = record["message"]
+        if record["type"] == "assistant":
+            return self._take_reply(thread, record, message)
         blocks = objects(message["content"])
         if results := [block for block in blocks if block.get("type") == "tool_result"]:
             return sum(take_result(thread.transcript, block) for block in results) > 0
@@ -56,23 +62,31 @@ class _ClaudeCode(Parser):
         thread.transcript.user_turn(record.get("timestamp"))
         return True
 
-    def _take_reply(self, thread: _Thread, record: Record, message: Record) -> None:
+    def _take_reply(self, thread: _Thread, record: Record, message: Record) -> bool:
         transcript = thread.transcript
+        uses = [block for block in objects(message["content"]) if block.get("type") == "tool_use"]
+        if message.get("model") == _NO_MODEL and not uses:
+            if record.get("error"):  # how `stream-json` marks a failed request
+                transcript.failed_reply(record.get("timestamp"), _error_in(record))
+            return bool(record.get("error"))
         if message.get("id") is None or message["id"] != thread.message_id:
-            transcript.reply(record.get("timestamp"))
-            thread.message_id, thread.tokens = message.get("id"), 0
-        for block in objects(message["content"]):
-            if block.get("type") == "tool_use" and not transcript.awaits(block.get("id")):
-                transcript.call(block.get("name"), block.get("input"), block.get("id"))
-        tokens = max(tokens_of(message.get("usage")), thread.tokens)
-        transcript.spend(tokens - thread.tokens, record.get("costUSD"))
-        thread.tokens = tokens
+            transcript.reply(record.get("timestamp"), message.get("model"))
+            thread.message_id, thread.usage = message.get("id"), Usage()
+        transcript.say(message["content"])
+        more = Usage.of(message.get("usage"), record.get("costUSD")).since(thread.usage)
+        transcript.spend(more)
+        thread.usage += more
+        for use in uses:
+            if not transcript.awaits(use.get("id")):
+                transcript.call(use.get("name"), use.get("input"), use.get("id"))
+        return True
 
     def _is_copy(self, record: Record) -> bool:
         """A resumed or compacted session can write its earlier lines again."""
         if "uuid" not in record:
             return False
-        key = digest(record["uuid"], record.get("sessionId"), record["message"]["content"])
+        content = fields(record.get("message")).get("content")
+        key = digest(record["uuid"], record.get("sessionId"), content)
         known = key in self._seen
         self._seen[key] = None
         return known
@@ -100,6 +114,12 @@ def take_result(transcript: Transcript, block: Record) -> bool:
     """An Anthropic `tool_result` block."""
     status = "error" if block.get("is_error") else "ok"
     return transcript.result(text_of(block.get("content", "")), status, block.get("tool_use_id"))
+
+
+def _error_in(record: Record) -> object:
+    error = fields(record.get("error"))
+    shown = text_of(fields(record.get("message")).get("content")) or error.get("formatted")
+    return shown or {key: value for key, value in error.items() if key != "headers"}
 
 
 def _is_a_person(record: Record) -> bool:

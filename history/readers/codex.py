@@ -4,7 +4,8 @@ import re
 from functools import cached_property
 from typing import Any
 
-from .content import amount, arguments, fields, status_of, text_of
+from .content import arguments, fields, status_of, text_of
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Status, Transcript
 
@@ -29,8 +30,13 @@ class _Codex(Parser):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._meta: Record = {}
-        self._replying = False
-        self._total_tokens = 0.0
+        self._model: object = None
+        self._total = Usage()
+        self._replying = False  # whether the model's next item belongs to the same reply
+        self._awaits_usage = False  # of the latest reply, which may come after its calls' results
+        self._has_called = False  # in the latest reply
+        self._replied_at: object = None
+        self._has_replied = False
 
     @cached_property
     def _transcript(self) -> Transcript:
@@ -42,51 +48,80 @@ class _Codex(Parser):
         if kind == "session_meta" or "instructions" in record:
             self._start(payload or record)
             return True
-        if kind == "event_msg":  # all but token counts repeat the response items
-            return payload.get("type") == "token_count" and self._take_usage(payload)
+        if kind == "turn_context":
+            self._model = payload.get("model") or self._model
+            return "model" in payload
+        if kind == "event_msg":
+            return self._take_notice(payload, record.get("timestamp"))
         if kind == "response_item" or "payload" not in record:  # early rollouts are bare items
             return self._take_item(payload or record, record.get("timestamp"))
         return False
 
     def _start(self, meta: Record) -> None:
-        if self._meta and not (self._transcript.calls and meta.get("id") != self._meta.get("id")):
+        if self._meta and not (self._has_replied and meta.get("id") != self._meta.get("id")):
             return  # a fork repeats its parent's header below its own
         if self._meta:
             self.finish()
             del self._transcript
-        self._meta, self._replying, self._total_tokens = meta, False, 0
+        self._meta, self._total = meta, Usage()
+        self._replying = self._awaits_usage = self._has_replied = False
 
     def _take_item(self, item: Record, time: object) -> bool:
-        kind = str(item.get("type"))
+        kind, role = str(item.get("type")), item.get("role")
         if kind.endswith("_output"):
             self._replying = False
             return take_output(self._transcript, item)
-        if kind.endswith("_call"):
-            if not self._replying:
-                self._transcript.reply(time)
-            self._transcript.call(*call_of(item))
-            self._replying = "call_id" in item
-            if not self._replying:  # the provider ran it, as it does a web search
-                self._transcript.result(None, "error" if item.get("status") == "failed" else None)
-            return True
-        if item.get("role") == "user":
+        if role == "user":
             self._replying = False
             if _NOT_A_PERSON.match(str(text_of(item.get("content")))):
                 return False
             self._transcript.user_turn(time)
-        elif kind == "reasoning" and not self._replying:
-            self._transcript.reply()
-        return kind in ("message", "reasoning")
+        elif kind.endswith("_call"):
+            self._take_call(item, time)
+        elif kind == "reasoning" or role == "assistant":
+            self._join_reply(time)
+            say_item(self._transcript, item)
+        else:
+            return kind == "message"
+        return True
 
-    def _take_usage(self, payload: Record) -> bool:
+    def _take_call(self, item: Record, time: object) -> None:
+        self._join_reply(time)
+        if not self._has_called and time != self._replied_at:
+            self._transcript.begin_calls(time)
+        self._transcript.call(*call_of(item))
+        self._has_called, self._replied_at = "call_id" in item, time
+        if not self._has_called:  # the provider ran it, as it does a web search, and goes on
+            self._transcript.result(None, "error" if item.get("status") == "failed" else None)
+
+    def _join_reply(self, time: object) -> None:
+        if not self._replying:
+            self._transcript.reply(time, self._model, self._meta.get("model_provider"))
+            self._replying = self._awaits_usage = self._has_replied = True
+            self._has_called, self._replied_at = False, time
+
+    def _take_notice(self, payload: Record, time: object) -> bool:
+        """All but usage and errors repeat the response items."""
+        kind = payload.get("type")
+        if kind in ("error", "stream_error"):
+            self._transcript.failed_reply(time, payload.get("message"), self._model)
+            self._replying = self._awaits_usage = False
+            return True
+        if kind in ("task_complete", "turn_aborted"):
+            self._replying = False
+        return kind == "token_count" and self._take_usage(fields(payload.get("info")), time)
+
+    def _take_usage(self, info: Record, time: object) -> bool:
         """The running total is the one to trust: the last reply's count is often sent twice."""
-        info = fields(payload.get("info"))
-        total = amount(fields(info.get("total_token_usage")).get("total_tokens"))
-        if total in (0, self._total_tokens):
+        total = Usage.of(info.get("total_token_usage"))
+        if total in (Usage(), self._total):
             return False
-        last = fields(info.get("last_token_usage")).get("total_tokens")
-        self._transcript.spend(last or total - self._total_tokens)
-        self._total_tokens = total
+        last = Usage.of(info.get("last_token_usage"))
+        self._replying = False
+        if not self._awaits_usage:  # an empty reply, or one whose items are written after its usage
+            self._join_reply(time)
+        self._transcript.spend(total.since(self._total) if last == Usage() else last)
+        self._total, self._awaits_usage = total, False
         return True
 
     def finish(self) -> None:
@@ -98,6 +133,15 @@ def call_of(item: Record) -> tuple[object, Any, object]:
     tool = item.get("name") or item["type"].removesuffix("_call")
     args = arguments(item["arguments"]) if "arguments" in item else item.get("input")
     return tool, item.get("action") if args is None else args, item.get("call_id")
+
+
+def say_item(transcript: Transcript, item: Record) -> None:
+    """The text of a message or of a reasoning item."""
+    if item.get("type") == "reasoning":
+        transcript.say(None, item.get("content") or item.get("summary"))
+    else:
+        transcript.say(item.get("content"), item.get("reasoning_content") or item.get("reasoning"))
+        transcript.say(item.get("refusal"))
 
 
 def take_output(transcript: Transcript, item: Record) -> bool:

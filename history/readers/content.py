@@ -1,4 +1,4 @@
-"""Helpers for the values that transcripts have in common: text, arguments, times and usage."""
+"""Helpers for the values that transcripts have in common: text, arguments and times."""
 
 from typing import Any, Literal, cast
 
@@ -88,17 +88,6 @@ def seconds(time: object) -> float | None:
     if not isinstance(time, int | float) or not 0 < time <= 1000 * LAST_TS:
         return None
     return time if time <= LAST_TS else time / 1000
-
-
-def tokens_of(usage: Any) -> int:
-    """Prompt and completion, in OpenAI's names or in Anthropic's, which count the cache apart."""
-    usage = fields(usage)
-    if "prompt_tokens" in usage:
-        names = ("prompt_tokens", "completion_tokens")
-    else:
-        names = ("input_tokens", "output_tokens", "cache_read_input_tokens")
-        names += ("cache_creation_input_tokens", "cache_read_tokens", "cache_creation_tokens")
-    return sum(int(amount(usage.get(name))) for name in names)
 
 
 def amount(value: Any) -> float:

@@ -7,8 +7,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from .content import fields, tokens_of
-from .gptme_syntax import PossibleCall, calls_in
+from .content import fields
+from .gptme_syntax import PossibleCall, calls_in, text_around
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import MAX_WAITING, Parser, Status, Transcript
 
@@ -60,6 +61,7 @@ class _Gptme(Parser):
         super().__init__(source)
         self._transcript = Transcript(self, None, "gptme")
         self._possible_calls: list[PossibleCall] = []
+        self._reply = ""
         self._results: list[_ToolResult] = []
         self._fences_run: bool | None = None  # whether the last answered call was a code fence
 
@@ -68,8 +70,9 @@ class _Gptme(Parser):
         if role == "assistant":
             self._settle()
             self._possible_calls, metadata = calls_in(text), fields(record.get("metadata"))
-            self._transcript.reply(record.get("timestamp"))
-            self._transcript.spend(tokens_of(metadata.get("usage", metadata)), metadata.get("cost"))
+            self._reply = text
+            self._transcript.reply(record.get("timestamp"), metadata.get("model"))
+            self._transcript.spend(Usage.of(metadata.get("usage", metadata), metadata.get("cost")))
             return True
         if role != "user":
             return self._take_result(record, text)
@@ -98,18 +101,19 @@ class _Gptme(Parser):
         return True
 
     def _settle(self) -> None:
-        """Pass on the last reply's calls, now that all its results are in."""
+        """Pass on the last reply's text and calls, now that all its results are in."""
         calls = _those_that_ran(self._possible_calls, self._results)
         if not self._results and self._fences_run is not None:  # a mere example, in another syntax
             calls = [call for call in calls if call.call_id or call.fenced == self._fences_run]
         elif calls and self._results:
             self._fences_run = calls[-1].fenced
+        self._transcript.say(text_around(calls, self._reply))
         for call, texts in zip(calls, _paired(calls, self._results), strict=True):
             self._transcript.call(call.tool, call.args)
             self._transcript.result(*_outcome(texts))
         if not calls and any(result.certain for result in self._results):
             self.source.warn(_NO_CALL)
-        self._possible_calls, self._results = [], []
+        self._reply, self._possible_calls, self._results = "", [], []
 
     def finish(self) -> None:
         self._settle()

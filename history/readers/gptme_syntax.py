@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,6 +45,10 @@ class PossibleCall:
     call_id: str | None = None
     doubtful: bool = False
     fenced: bool = False
+    written: str = ""  # the part of the reply that holds it
+
+
+_Found = tuple[list[PossibleCall], int]  # and where to go on from
 
 
 def calls_in(reply: str) -> list[PossibleCall]:
@@ -52,39 +56,50 @@ def calls_in(reply: str) -> list[PossibleCall]:
     >>> [(c.tool, c.args) for c in calls_in('```shell\nls\n```\n@read(c1): {"path": "a.py"}')]
     [('shell', {'command': 'ls'}), ('read', {'path': 'a.py'})]
     """
-    reply = _RUN_ON.sub("```\n", reply.replace("\r\n", "\n"))
+    reply = _tidied(reply)
     thinking = reply.lstrip().startswith("<think") and _THINKING_ENDS.search(reply)
     split = thinking.end() if thinking else 0
     calls = [replace(call, doubtful=True) for call in _scan(reply[:split])]
     return [*calls, *_scan(reply[split:])]
 
 
+def text_around(calls: list[PossibleCall], reply: str) -> str:
+    """What the reply says besides these calls."""
+    reply = _tidied(reply)
+    for call in calls:
+        reply = reply.replace(call.written, "", 1)
+    return reply
+
+
+def _tidied(reply: str) -> str:
+    return _RUN_ON.sub("```\n", reply.replace("\r\n", "\n"))
+
+
 def _scan(text: str) -> Iterator[PossibleCall]:
     position = 0
     while start := _START.search(text, position):
         read = _fenced if start["fence"] else _xml if start["block"] else _at_form
-        position = yield from read(text, start)
+        calls, position = read(text, start)
+        written = text[start.start() : position]
+        yield from (replace(call, written=written) for call in calls)
 
 
-def _fenced(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
+def _fenced(text: str, start: re.Match[str]) -> _Found:
     body_end, end = _fence_end(text, start)
     body = text[start.end() + 1 : body_end].removesuffix("\n")
     tag, _, rest = start["info"].strip().partition(" ")
     tool = _ALIASES.get(tag, tag)
     if tool in _TOOLS:
-        yield PossibleCall(
-            tool, _args(tool, rest, body), doubtful=body_end == len(text), fenced=True
-        )
-        return end
+        unclosed = body_end == len(text)
+        return [PossibleCall(tool, _args(tool, rest, body), doubtful=unclosed, fenced=True)], end
     for inner in _START.finditer(body):  # gptme runs XML that a model has put in a fence
         if inner["block"]:
-            yield from (replace(call, doubtful=True) for call in _xml(body, inner))
-            return end
+            return [replace(call, doubtful=True) for call in _xml(body, inner)[0]], end
     if "." in tag and not rest:  # once a way to save a file
         tag, rest = "save", tag
     if tool := _FORMER_ALIASES.get(tag, tag):
-        yield PossibleCall(tool, _args(tool, rest, body), doubtful=True, fenced=True)
-    return end
+        return [PossibleCall(tool, _args(tool, rest, body), doubtful=True, fenced=True)], end
+    return [], end
 
 
 def _fence_end(text: str, start: re.Match[str]) -> tuple[int, int]:
@@ -103,11 +118,12 @@ def _fence_end(text: str, start: re.Match[str]) -> tuple[int, int]:
     return len(text), len(text)
 
 
-def _xml(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
+def _xml(text: str, start: re.Match[str]) -> _Found:
     """Bodies are not escaped, so no XML parser will do."""
-    end = text.find(f"</{start['block']}>", start.end())
+    closing = f"</{start['block']}>"
+    end = text.find(closing, start.end())
     closed, end = end >= 0, end if end >= 0 else len(text)
-    position = start.end()
+    calls, position = list[PossibleCall](), start.end()
     while element := _ELEMENT.search(text, position, end):
         close = element.end()
         if not element[2].endswith("/"):
@@ -119,11 +135,11 @@ def _xml(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
             body = text[element.end() : position].strip()
             parameters = dict(_PARAMETER.findall(body)) if body.startswith("<parameter ") else {}
             args = parameters or _args(tool, " ".join(named.values()), body)
-            yield PossibleCall(tool, args, doubtful=not closed)
-    return end
+            calls.append(PossibleCall(tool, args, doubtful=not closed))
+    return calls, end + len(closing) * closed
 
 
-def _at_form(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, int]:
+def _at_form(text: str, start: re.Match[str]) -> _Found:
     try:
         value, end = json.JSONDecoder(strict=False).raw_decode(text, start.end())
         args = arguments(json.dumps(value))
@@ -131,8 +147,7 @@ def _at_form(text: str, start: re.Match[str]) -> Generator[PossibleCall, None, i
         following = text.find("\n@", start.end())
         end = following if following >= 0 else len(text)
         args = text[start.end() : end].strip()
-    yield PossibleCall(start["tool"], args, start["id"])
-    return end
+    return [PossibleCall(start["tool"], args, start["id"])], end
 
 
 def _args(tool: str, head: str, body: str) -> dict[str, str]:

@@ -4,12 +4,14 @@ from typing import Any
 
 from cachetools import FIFOCache
 
-from .content import REMEMBERED, arguments, fields, objects, status_of, text_of, tokens_of
+from .codex import say_item
+from .content import REMEMBERED, arguments, fields, objects, status_of, text_of
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
 
 _LISTS = ("history", "events", "trajectory")
-_NOT_CALLS = ("message", "system", "recall", "change_agent_state", "condensation", "null")
+_NOT_CALLS = ("system", "recall", "change_agent_state", "condensation", "null")
 _V1_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 _COMMENTARY = ("thought", "kind", "security_risk", "summary", "confirmation_state")
 
@@ -43,7 +45,8 @@ class _OpenHands(Parser):
         self._transcript: Transcript | None = None
         self._resolved: object = None
         self._response: object = None  # the id of the model's present reply
-        self._spent = (0, 0.0)
+        self._spent = Usage()  # the run's total so far
+        self._model: object = None
         self._call_ids = FIFOCache[object, object](REMEMBERED)  # by the id of the action
 
     def take(self, record: Record) -> bool:
@@ -67,12 +70,21 @@ class _OpenHands(Parser):
         if event.get("source") == "user" and action == "message":
             transcript.user_turn(event.get("timestamp"))
             return True
+        is_message = action == "message" and not metadata
         if not metadata and (event.get("source") != "agent" or action in _NOT_CALLS):
             return False
-        response = fields(metadata.get("model_response"))
+        response, args = fields(metadata.get("model_response")), fields(event.get("args"))
+        self._model = response.get("model") or self._model
         if self._begins_reply(transcript, event, response.get("id")):
-            transcript.spend(tokens_of(response.get("usage")))
-        self._spend_up_to(transcript, 0, fields(event.get("llm_metrics")).get("accumulated_cost"))
+            transcript.spend(Usage.of(response.get("usage")))
+        for choice in objects(response.get("choices"))[:1]:
+            say_item(transcript, fields(choice.get("message")))
+        if not response.get("choices"):
+            transcript.say(args.get("content" if is_message else "thought"))
+        cost = fields(event.get("llm_metrics")).get("accumulated_cost")
+        self._spend_up_to(transcript, Usage.of(None, cost))
+        if is_message:
+            return True
         tool = metadata.get("function_name") or action
         transcript.call(tool, _v0_arguments(event, metadata, response), event.get("id"))
         return True
@@ -81,42 +93,58 @@ class _OpenHands(Parser):
         kind = event["kind"]
         if kind == "ActionEvent":
             self._begins_reply(transcript, event, event.get("llm_response_id"))
+            transcript.say(event.get("thought"), event.get("reasoning_content"))
             args = event.get("action") or arguments(fields(event.get("tool_call")).get("arguments"))
             transcript.call(event.get("tool_name"), _essential(args), event.get("tool_call_id"))
             self._call_ids[event.get("id")] = event.get("tool_call_id")
         elif kind in _V1_RESULTS:
             call_id = event.get("tool_call_id") or self._call_ids.get(event.get("action_id"))
             answered = _take_v1_result(transcript, event, call_id)
-            transcript.reply()  # what is spent from here on is the next reply's
+            transcript.end_reply()
             return answered
         elif kind == "MessageEvent" and event.get("source") == "user":
             transcript.user_turn(event.get("timestamp"))
+            transcript.end_reply()
+        elif kind == "MessageEvent" and event.get("source") == "agent":
+            self._begins_reply(transcript, event, None)
+            say_item(transcript, fields(event.get("llm_message")))
+            transcript.end_reply()
+        elif kind == "ConversationErrorEvent" and str(event.get("code")).startswith("LLM"):
+            error = event.get("detail") or event["code"]
+            transcript.failed_reply(event.get("timestamp"), error, self._model)
+            transcript.end_reply()
         elif event.get("key") == "stats":
-            models = [*map(fields, fields(fields(event["value"]).get("usage_to_metrics")).values())]
-            tokens = sum(tokens_of(model.get("accumulated_token_usage")) for model in models)
-            cost = sum(model.get("accumulated_cost") or 0.0 for model in models)
-            self._spend_up_to(transcript, tokens, cost)
+            self._take_stats(transcript, fields(fields(event["value"]).get("usage_to_metrics")))
         else:
             return False
         return True
 
+    def _take_stats(self, transcript: Transcript, by_purpose: Record) -> None:
+        """Totals for the agent's model, which is listed first, and for any that help it."""
+        total = Usage()
+        for model in map(fields, reversed(by_purpose.values())):
+            total += Usage.of(model.get("accumulated_token_usage"), model.get("accumulated_cost"))
+            self._model = model.get("model_name") or self._model
+        self._spend_up_to(transcript, total)
+
     def _begins_reply(self, transcript: Transcript, event: Record, response: object) -> bool:
         begins = response is None or response != self._response
         if begins:
-            transcript.reply(event.get("timestamp"))
+            transcript.reply(event.get("timestamp"), self._model)
         self._response = response
         return begins
 
-    def _spend_up_to(self, transcript: Transcript, tokens: int, cost: float | None) -> None:
-        before, self._spent = self._spent, (tokens, cost or self._spent[1])
-        transcript.spend(self._spent[0] - before[0], self._spent[1] - before[1])
+    def _spend_up_to(self, transcript: Transcript, total: Usage) -> None:
+        more = total.since(self._spent)
+        transcript.spend(more)
+        self._spent += more
 
     def finish(self) -> None:
         if self._transcript:
             if isinstance(self._resolved, bool):
                 self._transcript.end("success" if self._resolved else "failure")
             self._transcript.flush()
-        self._transcript, self._resolved, self._spent = None, None, (0, 0.0)
+        self._transcript, self._resolved, self._spent, self._model = None, None, Usage(), None
 
 
 def _v0_arguments(event: Record, metadata: Record, response: Record) -> Any:

@@ -4,10 +4,10 @@ The modules that read spans are imported on first use, since protobuf is slow to
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
-from ...schemas.events import Event
+from ...schemas.events import Event, UserTurn
 from .source import Format, Record, Source, Unreadable
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ def recognises(record: Record) -> bool:
 
 
 def read(source: Source) -> Iterator[Event]:
-    return _calls(_json_batches(source), source)
+    return _events(_json_batches(source), source)
 
 
 def read_protobuf(data: bytes, source: Source) -> Iterator[Event]:
     from .otlp_spans import InvalidSpans, spans_from_protobuf
 
     try:
-        return _calls([spans_from_protobuf(data)], source)
+        return _events([spans_from_protobuf(data)], source)
     except InvalidSpans as error:
         raise Unreadable(str(error)) from None
 
@@ -50,20 +50,21 @@ def _json_batches(source: Source) -> Iterator[list["Span"]]:
         yield spans
 
 
-def _calls(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
-    from .otlp_calls import SpanCalls
+def _events(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
+    from .otlp_events import SpanEvents
 
-    reader, warned = SpanCalls(), False
-    for spans in batches:
-        batch = reader.read(spans)
-        reader.delivered(batch.calls)
-        source.counts.skipped += len(spans) - len(batch.calls) - len(batch.refusals)
+    reader, warned = SpanEvents(), False
+    for spans in chain(batches, [None]):
+        batch = reader.read_waiting() if spans is None else reader.read(spans)
+        reader.delivered(batch.events)
+        used = sum(type(event) is not UserTurn for event in batch.events)
+        source.counts.skipped += len(spans or ()) - used - len(batch.refusals)
         for refusal in batch.refusals:
             source.skip(refusal)
         if batch.warning and not warned:
             source.warn(batch.warning)
             warned = True
-        yield from batch.calls
+        yield from batch.events
 
 
 FORMAT = Format("otlp", recognises, read)

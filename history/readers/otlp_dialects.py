@@ -12,7 +12,9 @@ from typing import Any
 import orjson
 
 from ...detectors.text.values import is_unknown
+from .content import clipped
 from .otlp_spans import Attributes, Span
+from .replies import Usage, name_of
 
 _TOOL_MARKS = {
     "gen_ai.operation.name": ("execute_tool",),
@@ -24,7 +26,15 @@ _MODEL_MARKS = {
     "gen_ai.operation.name": ("chat", "text_completion", "generate_content"),
     "openinference.span.kind": ("LLM",),
     "llm.request.type": ("chat", "completion"),
-    "ai.operationId": ("ai.generateText.doGenerate", "ai.streamText.doStream"),
+    "ai.operationId": (
+        *("ai.generateText.doGenerate", "ai.streamText.doStream"),
+        *("ai.generateObject.doGenerate", "ai.streamObject.doStream"),
+    ),
+}
+_AGENT_MARKS = {
+    "gen_ai.operation.name": ("invoke_agent",),
+    "openinference.span.kind": ("AGENT",),
+    "traceloop.span.kind": ("agent",),
 }
 
 _TOOL = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name", "ai.toolCall.name")
@@ -46,14 +56,33 @@ _AGENT = (
 )
 _TOKENS_IN = (
     *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
-    "ai.usage.inputTokens",
+    *("ai.usage.inputTokens", "ai.usage.promptTokens"),
 )
 _TOKENS_OUT = (
     *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-    *("llm.token_count.completion", "ai.usage.outputTokens"),
+    *("llm.token_count.completion", "ai.usage.outputTokens", "ai.usage.completionTokens"),
 )
-_TOKENS = ("llm.token_count.total", "llm.usage.total_tokens", "ai.usage.totalTokens")
-_COST = ("llm.cost.total",)
+_TOKENS_CACHED = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    *("gen_ai.usage.details.cache_read_tokens", "llm.token_count.prompt_details.cache_read"),
+    *("ai.usage.cachedInputTokens", "ai.usage.inputTokenDetails.cacheReadTokens"),
+)
+_TOKENS = (
+    *("llm.token_count.total", "llm.usage.total_tokens", "ai.usage.totalTokens"),
+    "gen_ai.usage.total_tokens",
+)
+_COST = ("llm.cost.total", "operation.cost", "gen_ai.usage.cost")
+_USAGE = (_TOKENS_IN, _TOKENS_CACHED, _TOKENS_OUT, _TOKENS, _COST)
+_USAGE_NAMES = frozenset(name for names in _USAGE for name in names)
+_MODEL = (
+    *("gen_ai.response.model", "ai.response.model", "llm.model_name", "gen_ai.request.model"),
+    "ai.model.id",
+)
+_PROVIDER = (
+    *("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"),
+    "ai.model.provider",
+)
+_IDENTITY = frozenset((*_SESSION, *_AGENT, *_MODEL, *_PROVIDER, "metadata"))
 _ADK_MERGED = "(merged tools)"  # a summary of parallel calls that have spans of their own
 
 
@@ -66,7 +95,22 @@ def is_tool_call(span: Span) -> bool:
 
 
 def is_model_call(span: Span) -> bool:
-    return _is_marked(span.attributes, _MODEL_MARKS)
+    attributes = span.attributes
+    adk = span.name == "call_llm" and "gcp.vertex.agent.llm_response" in attributes
+    return (adk or _is_marked(attributes, _MODEL_MARKS)) and not is_tool_call(span)
+
+
+def is_tool_or_agent(span: Span) -> bool:
+    return is_tool_call(span) or _is_marked(span.attributes, _AGENT_MARKS)
+
+
+def named_session(span: Span) -> str | None:
+    name = _first(span.attributes, _SESSION) or _first(span.resource, _SESSION)
+    return str(name) if name else None
+
+
+def session_of(span: Span) -> str:
+    return named_session(span) or span.trace_id
 
 
 def call_fields(span: Span) -> dict[str, Any]:
@@ -83,10 +127,9 @@ def call_fields(span: Span) -> dict[str, Any]:
         or failure is not None
         or attributes.get("gen_ai.task.status") == "failure"
     )
-    session = _first(attributes, _SESSION) or _first(span.resource, _SESSION) or span.trace_id
     return {
-        "session_id": str(session),
-        "agent": _agent(span),
+        "session_id": session_of(span),
+        "agent": agent_of(span),
         "tool": _first(attributes, _TOOL) or span.name.removeprefix("execute_tool "),
         "args": None if is_unknown(args) else args,
         "output": failure if is_unknown(output) else output,
@@ -94,23 +137,47 @@ def call_fields(span: Span) -> dict[str, Any]:
     }
 
 
-def usage(span: Span) -> tuple[int, float]:
-    """The tokens and dollars of a model span."""
-    tokens_in, tokens_out, tokens, cost = (
-        _amount(_first(span.attributes, names))
-        for names in (_TOKENS_IN, _TOKENS_OUT, _TOKENS, _COST)
-    )
-    return int(tokens_in + tokens_out or tokens), cost
+def turn_fields(span: Span) -> dict[str, Any]:
+    """The fields of the event that a model span stands for, but for its names and its reply."""
+    attributes = span.attributes
+    failure = span.failure or attributes.get("error.type")
+    return {
+        "type": "model_turn",
+        "text": clipped(str(failure)) if failure else None,
+        "status": "ok" if span.failure is None and failure is None else "error",
+        "model": next(filter(None, (name_of(attributes.get(name)) for name in _MODEL)), None),
+        "provider": name_of(_first(attributes, _PROVIDER)),
+    } | _usage(span).event_fields()
 
 
-def _agent(span: Span) -> str | None:
+def has_usage(span: Span) -> bool:
+    return is_model_call(span) and _usage(span) != Usage()
+
+
+def identity_in(span: Span) -> Attributes:
+    """The attributes that name its session, agent and model."""
+    return {name: value for name, value in span.attributes.items() if name in _IDENTITY}
+
+
+def usage_in(span: Span) -> Attributes:
+    return {name: value for name, value in span.attributes.items() if name in _USAGE_NAMES}
+
+
+def _usage(span: Span) -> Usage:
+    given, cached, output, total, cost = (_amount(_first(span.attributes, n)) for n in _USAGE)
+    if cached > given:  # so they were counted apart, as Anthropic's API does
+        given += cached
+    return Usage(given, cached, output, max(total - given - output, 0), cost)
+
+
+def agent_of(span: Span, of_its_trace: str | None = None) -> str | None:
     name = _first(span.attributes, _AGENT)
     match _parsed(span.attributes.get("metadata")):
         case {"lc_agent_name": str(langchain_name)}:
             name = name or langchain_name
         case _:
             pass
-    name = name or _first(span.resource, (*_AGENT, "service.name"))
+    name = name or of_its_trace or _first(span.resource, (*_AGENT, "service.name"))
     return str(name) if name and not str(name).startswith("unknown_service") else None
 
 

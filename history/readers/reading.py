@@ -9,7 +9,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-from ...schemas.events import Event, ToolCall
+from ...client.pricing import Prices
+from ...schemas.events import Event, ModelTurn, ToolCall
+from . import otlp
+from .calls_only import calls_only
 from .content import fields
 from .events import FORMAT as EVENTS
 from .files import Input, find, opened
@@ -19,6 +22,7 @@ from .source import Format, Record, Source, Unreadable
 from .values import Damaged, Parsed, parse
 
 _RECORDS_TO_RECOGNISE = 500
+_EVENTS_TO_TRUST = 1000  # with no call among them
 
 
 class _NoRuns(Exception):
@@ -39,12 +43,22 @@ class _Unknown(Unreadable):
 
 
 class Reading:
-    """Iterate it once for the events. A file that cannot be read goes into `report.errors`."""
+    """Iterate it once for the events. A file that cannot be read goes into `report.errors`.
+
+    With `model_turns`, a transcript's replies are events too, and hold its tokens and cost;
+    without, its calls hold them. A model turn with no cost gets one from `prices`.
+    """
 
     def __init__(
-        self, paths: Iterable[str | os.PathLike[str]], report: Report | None = None
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        report: Report | None = None,
+        *,
+        model_turns: bool = False,
+        prices: Prices | None = None,
     ) -> None:
         self.report = report or Report()
+        self._model_turns, self._prices = model_turns, prices or Prices.load()
         self._inputs = find(paths, self.report.error)
         self._taken: set[str] = set()
         self._was_referred_to: dict[str, bool] = {}  # for each file read so far
@@ -87,9 +101,12 @@ class Reading:
         counts = source.counts = self.report.formats.setdefault(reader.name, FormatCounts())
         counts.files += 1
         calls_before, event = counts.calls, None
-        for event in reader.read(source):
+        for event in self._events(reader, source):
             if type(event) is ToolCall:
                 counts.calls += 1
+            elif type(event) is ModelTurn:
+                counts.turns += 1
+                event = self._prices.priced(event)
             yield event
         counts.files_without_calls += counts.calls == calls_before
         if counts.calls == calls_before and source.results:
@@ -99,6 +116,14 @@ class Reading:
             )
         if event is None and source.refused:
             raise Unreadable(f"read as {reader.name}, it has no valid record")
+
+    def _events(self, reader: Format, source: Source) -> Iterator[Event]:
+        events = reader.read(source)
+        if reader is EVENTS:
+            return events
+        if not self._model_turns:
+            return calls_only(events, user_turns=reader.name != otlp.FORMAT.name)
+        return _if_understood(events, source)
 
     def _source(self, each: Input) -> Source:
         source = Source(each.path, each.name, self.report, self._taken)
@@ -132,6 +157,26 @@ class Reading:
                         yield last
             except EOFError:
                 yield last[0] + 1, Damaged("the gzip data is cut short", cut_short=True), 0
+
+
+def _if_understood(events: Iterator[Event], source: Source) -> Iterator[Event]:
+    """Nothing of a file whose calls were all missed: its model would seem only to talk."""
+    head: list[Event] = []
+    try:
+        for event in islice(events, _EVENTS_TO_TRUST):
+            head.append(event)
+            if type(event) is ToolCall:
+                break
+    except Exception:  # what was read before the damage is still of use
+        yield from head
+        raise
+    if (head and type(head[-1]) is ToolCall) or not (source.results or source.unknown_calls):
+        yield from chain(head, events)
+    elif rest := next((event for event in events if type(event) is ToolCall), None):
+        source.warn(f"of what comes before its first call, only {len(head):,} events are read")
+        yield from chain(head, [rest], events)
+    elif not source.results:
+        source.warn(f"its calls are in an unknown form ({source.unknown_calls!r:.60}); not read")
 
 
 def _recognise(source: Source, expected: bool) -> Format:

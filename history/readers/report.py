@@ -16,6 +16,7 @@ class FormatCounts:
     files_without_calls: int = 0
     calls: int = 0
     skipped: int = 0  # lines, or items of a document, that were of no use
+    turns: int = 0  # of a model
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Report:
         lines = [
             f"{name}: {counted(counts.calls, 'call')} read from {counted(counts.files, 'file')}, "
             f"{counted(counts.skipped, 'line')} skipped"
+            + (f"; {counted(counts.turns, 'model turn')}" if counts.turns else "")
             + (
                 f"; no calls in {counted(idle, 'file')}"
                 if (idle := counts.files_without_calls)

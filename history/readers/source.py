@@ -33,6 +33,7 @@ class Source:
         self.beside: Callable[[str], Source | None] = lambda name: None  # opens a file it refers to
         self.counts = FormatCounts()
         self.results = 0  # tool results seen, whether or not their calls were
+        self.unknown_calls: str | None = None  # names what looked like a call, and was not read
         self.refused = 0
         self._report, self._taken = report, taken
 

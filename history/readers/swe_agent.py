@@ -1,6 +1,7 @@
 """SWE-agent: `*.traj`. The tool is the first word of an action; there are no ids or times."""
 
-from .content import amount, fields, objects, text_of
+from .content import amount, arguments, fields, objects, text_of
+from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import MAX_WAITING, Parser, Transcript
 
@@ -21,6 +22,7 @@ class _SweAgent(Parser):
         self._history: list[Record] = []
         self._info: Record = {}
         self._using: str | None = None
+        self._model: object = None
 
     def take(self, record: Record) -> bool:
         if self._transcript is None or not self.source.continued:
@@ -28,12 +30,13 @@ class _SweAgent(Parser):
             name = record.get("instance_id")
             self._transcript = Transcript(self, name, "swe-agent", hold=MAX_WAITING)
         self._info = fields(record.get("info")) or self._info
+        agent = fields(fields(arguments(record.get("replay_config"))).get("agent"))
+        self._model = fields(agent.get("model")).get("name") or self._model
         steps = objects(record.get("trajectory"))
         if steps and self._using != "history":
             self._using, self._history = "trajectory", []
             for step in steps:
-                if not _take_action(self._transcript, step):
-                    self.source.skip()
+                _take_step(self._transcript, step)
                 self._transcript.result(step.get("observation"))
         if self._using != "trajectory":
             self._history += (m for m in objects(record.get("history")) if not m.get("is_demo"))
@@ -45,7 +48,7 @@ class _SweAgent(Parser):
     def _take_history(self, transcript: Transcript) -> None:
         for message in self._history:
             if message.get("role") == "assistant":
-                _take_action(transcript, message)
+                _take_step(transcript, message)
             elif transcript.calls or message.get("role") == "tool":
                 transcript.result(text_of(message.get("content")))
         self._history = []
@@ -55,21 +58,24 @@ class _SweAgent(Parser):
             return
         self._take_history(transcript)
         stats = fields(self._info.get("model_stats"))
-        tokens = amount(stats.get("tokens_sent")) + amount(stats.get("tokens_received"))
-        transcript.share_out(tokens, amount(stats.get("instance_cost")))
+        sent, received = amount(stats.get("tokens_sent")), amount(stats.get("tokens_received"))
+        total = Usage(input=sent, output=received, cost_usd=amount(stats.get("instance_cost")))
+        transcript.share_out(total, self._model)
         if exit_status := self._info.get("exit_status"):
             # To have submitted says nothing of success; to have submitted nothing is a failure.
             gave_up = str(exit_status).startswith("exit_") and not self._info.get("submission")
             transcript.end("failure" if gave_up else None)
         transcript.flush()
-        self._transcript, self._info, self._using = None, {}, None
+        self._transcript, self._info, self._using, self._model = None, {}, None, None
 
 
-def _take_action(transcript: Transcript, step: Record) -> bool:
+def _take_step(transcript: Transcript, step: Record) -> None:
     transcript.reply()
-    if action := str(step.get("action") or "").strip():
+    action = str(step.get("action") or "").strip()
+    whole = step.get("response") or step.get("content")  # with the action written in it
+    transcript.say(step.get("thought") if action else whole or step.get("thought"))
+    if action:
         transcript.call(action.split(maxsplit=1)[0], {"command": action})
-    return bool(action)
 
 
 FORMAT = Format("swe-agent", _recognises, _SweAgent.read)

@@ -1,19 +1,22 @@
-"""What every reader of transcripts needs: calls paired with their results, then made events."""
+"""What every reader of transcripts needs: replies, calls and results, made into events."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Event
 from ...schemas.wire import event_from
-from .content import amount, clipped, seconds
+from .content import clipped, seconds
+from .replies import ReplyText, Usage, name_of
 from .source import Record, Source
 
 Status = Literal["ok", "error"] | None
 
-MAX_WAITING = 512  # events held back behind a call whose result has not come
+MAX_WAITING = 512  # calls held back behind one whose result has not come
+_MAX_QUEUED = 2 * MAX_WAITING  # since each may come with a model turn
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
@@ -57,10 +60,18 @@ class Parser(ABC):
             yield self.ready.popleft()
 
 
-class Transcript:
-    """One session. Its events come out in the order of the calls, not of their results.
+@dataclass
+class _Turn:
+    fields: Record
+    text: ReplyText = field(default_factory=ReplyText)
+    usage: Usage = field(default_factory=Usage)
+    sent: bool = False
 
-    The last `hold` calls are held back, since what they cost may be reported after their results.
+
+class Transcript:
+    """One session. A reply's turn comes out first, then its calls in the order they were made.
+
+    The last `hold` turns are held back, since more of their text and usage may be still to come.
     """
 
     def __init__(
@@ -72,16 +83,40 @@ class Transcript:
         self._common = {"session_id": self.session_id, "agent": agent, "parent_session_id": parent}
         self._seq = 0
         self._warned_of_time = False
-        self._queue: deque[Record] = deque()
-        self._held: deque[Record] = deque(maxlen=hold)
+        self._queue: deque[Record | _Turn] = deque()
+        self._held: deque[_Turn] = deque(maxlen=hold)
+        self._turn: _Turn | None = None  # of the present reply
         self._unanswered: dict[object, Record] = {}
         self._reply: list[Record] = []  # the calls of the model's present reply
         self._reply_ts: float | None = None
         self._last_ts: float | None = None
-        self._unspent = {"tokens": 0, "cost_usd": 0.0}
+        self._unspent = Usage()
 
-    def reply(self, time: object = None) -> None:
-        """The model replies. Its calls share a time, which is what marks them as parallel."""
+    def reply(self, time: object = None, model: object = None, provider: object = None) -> None:
+        """The model replies. Until `say` gives it a text, the reply is empty."""
+        self.begin_calls(time)
+        names = {"model": name_of(model), "provider": name_of(provider)}
+        self._turn = _Turn({"type": "model_turn", "ts": self._reply_ts} | names)
+        self._turn.usage, self._unspent = self._unspent, Usage()
+        self._held.append(self._turn)
+        self._push(self._turn)
+
+    def failed_reply(self, time: object, error: Any, model: object = None) -> None:
+        """A request to the model failed."""
+        self.reply(time, model)
+        self._held[-1].fields.update(status="error", text=clipped(error) or None)
+
+    def say(self, content: Any, reasoning: Any = None) -> None:
+        """Add to the present reply's text. Each is a text or a list of content blocks."""
+        if self._turn:
+            self._turn.text.add(content, reasoning)
+
+    def end_reply(self) -> None:
+        """What is spent from here on is the next reply's."""
+        self._turn, self._reply = None, []
+
+    def begin_calls(self, time: object = None) -> None:
+        """The calls that follow share a time, which is what marks them as parallel."""
         ts = self._seconds(time)
         # A time equal to the last was filled in afterwards, so it is treated as unknown.
         self._reply_ts, self._last_ts = (None if ts == self._last_ts else ts), ts
@@ -89,6 +124,7 @@ class Transcript:
 
     def call(self, tool: object, args: Any, call_id: object = None) -> None:
         if not tool or not isinstance(tool, str):
+            self.say({"call": args})  # so that the reply is not taken for an empty one
             raise ValueError("a call has no tool name")
         call = {"tool": tool[:256], "args": clipped(args), "ts": self._reply_ts}
         self._unanswered.pop(call_id, None)
@@ -96,8 +132,6 @@ class Transcript:
         self.calls += 1
         self._reply.append(call)
         del self._reply[:-MAX_WAITING]
-        self._held.append(call)
-        self._charge(call)
         self._push(call)
 
     def awaits(self, call_id: object) -> bool:
@@ -115,21 +149,21 @@ class Transcript:
             call.update(output=clipped(output), status=status)
         return call is not None
 
-    def spend(self, tokens: object = None, cost_usd: object = None) -> None:
-        """Charge it to the present reply's first call or, if that has none yet, the next call."""
-        self._unspent["tokens"] += int(amount(tokens))
-        self._unspent["cost_usd"] += amount(cost_usd)
-        if unsent := next((call for call in self._reply if "seq" not in call), None):
-            self._charge(unsent)
+    def spend(self, usage: Usage) -> None:
+        """Charge it to the present reply or, between replies, to the next."""
+        if self._turn and not self._turn.sent:
+            self._turn.usage += usage
+        else:
+            self._unspent += usage
 
-    def share_out(self, tokens: float, cost_usd: float) -> None:
-        """Give each call an equal part of totals that are known only for the whole run."""
-        for call in self._held:
-            self._unspent = {
-                "tokens": round(tokens / self.calls),
-                "cost_usd": cost_usd / self.calls,
-            }
-            self._charge(call)
+    def share_out(self, total: Usage, model: object) -> None:
+        """Give the turns that are held what is known only for the whole run, in equal parts."""
+        turns = [turn for turn in self._held if not turn.sent]
+        while turns:
+            part, turn = total.part(len(turns)), turns.pop()
+            turn.usage += part
+            turn.fields["model"] = name_of(model)
+            total = total.since(part)
 
     def user_turn(self, time: object = None) -> None:
         self._reply = []
@@ -139,12 +173,13 @@ class Transcript:
         self._push({"type": "session_end", "outcome": outcome})
 
     def flush(self) -> None:
-        if self._held:
-            self._charge(self._held[-1])
+        if self._held and not self._held[-1].sent:
+            self._held[-1].usage += self._unspent
+            self._unspent = Usage()
         while self._queue:
             self._send()
         self._held.clear()
-        self._reply = []
+        self.end_reply()
 
     def _seconds(self, time: object) -> float | None:
         ts = seconds(time)
@@ -153,28 +188,25 @@ class Transcript:
             self._warned_of_time = True
         return ts
 
-    def _charge(self, call: Record) -> None:
-        for name, unspent in self._unspent.items():
-            if unspent:
-                call[name] = call.get(name, 0) + unspent
-        self._unspent = {"tokens": 0, "cost_usd": 0.0}
-
-    def _push(self, fields: Record) -> None:
-        self._queue.append(fields)
-        while self._queue and (len(self._queue) > MAX_WAITING or self._is_complete(self._queue[0])):
+    def _push(self, item: Record | _Turn) -> None:
+        self._queue.append(item)
+        while self._queue and (len(self._queue) > _MAX_QUEUED or self._is_complete(self._queue[0])):
             self._send()
 
-    def _is_complete(self, fields: Record) -> bool:
-        return "tool" not in fields or ("output" in fields and fields is not self._held[0])
+    def _is_complete(self, item: Record | _Turn) -> bool:
+        if isinstance(item, _Turn):
+            return item is not self._held[0]
+        return "tool" not in item or "output" in item
 
     def _send(self) -> None:
-        fields = self._queue.popleft()
-        if "tool" in fields and "output" not in fields:
-            self._unanswered = {
-                k: call for k, call in self._unanswered.items() if call is not fields
-            }
-        fields["seq"], self._seq = self._seq, self._seq + 1
+        item = self._queue.popleft()
+        if isinstance(item, _Turn):
+            item.sent = True
+            item = {"text": item.text.whole()} | item.fields | item.usage.event_fields()
+        elif "tool" in item and "output" not in item:
+            self._unanswered = {k: call for k, call in self._unanswered.items() if call is not item}
+        seq, self._seq = self._seq, self._seq + 1
         try:
-            self._parser.ready.append(event_from(self._common | fields))
+            self._parser.ready.append(event_from(self._common | item | {"seq": seq}))
         except InvalidEvent as error:
-            self._parser.source.skip(f"call {fields['seq']} is not valid: {error}")
+            self._parser.source.skip(f"event {seq} is not valid: {error}")

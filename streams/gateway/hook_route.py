@@ -15,6 +15,7 @@ from cachetools import FIFOCache
 from msgspec.structs import replace
 
 from ...client.kafka import KafkaUnavailable
+from ...history.readers.replies import name_of
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import SessionEnd
@@ -78,6 +79,9 @@ class Hooks:
         match kind:
             case "prompt":
                 return [{"type": "user_turn"}]
+            case "reply":
+                text, model = payload.last_assistant_message, name_of(payload.model)
+                return [{"type": "model_turn", "text": text, "model": model}]
             case "end":
                 killed = stop is not None and stop.is_kill
                 return [{"type": "session_end", "outcome": "stopped" if killed else None}]

@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from ...client.connection import Connection
 from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, producer, wait_for_kafka
+from ...client.pricing import Prices
 from ...client.retries import retry
 from ...client.scrub import Scrubber
 from ...client.topics import Layout, ensure_topics
@@ -31,9 +32,12 @@ EncodedEvent = tuple[bytes, bytes]  # a key and a value
 
 
 class Publisher:
-    def __init__(self, connection: Connection, layout: Layout, scrubber: Scrubber) -> None:
+    def __init__(
+        self, connection: Connection, layout: Layout, scrubber: Scrubber, prices: Prices
+    ) -> None:
         self.trouble: str | None = "not connected yet"
         self._connection, self._layout, self._scrubber = connection, layout, scrubber
+        self._prices = prices
         self._client: AIOKafkaProducer | None = None
         self._broken = asyncio.Event()
 
@@ -44,8 +48,8 @@ class Publisher:
         )
 
     def prepare(self, event: Event) -> EncodedEvent:
-        """Scrub and encode an event. A thread may do this."""
-        return event.session_id.encode(), encode(self._scrubber.event(event))
+        """Price, scrub and encode an event, whatever its route. A thread may do this."""
+        return event.session_id.encode(), encode(self._scrubber.event(self._prices.priced(event)))
 
     async def publish(self, encoded: Sequence[EncodedEvent], timeout: float) -> None:
         """Return once Kafka has every event. Give up when it takes none for `timeout` seconds."""

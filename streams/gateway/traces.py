@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from ...client.kafka import KafkaUnavailable
-from ...history.readers.otlp_calls import ExportedCalls, SpanCalls
+from ...history.readers.otlp_events import ExportedEvents, SpanEvents
 from ...history.readers.otlp_spans import InvalidSpans, spans_from_json, spans_from_protobuf
 from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
@@ -28,7 +28,7 @@ _RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}  # invalid argument, exhausted, u
 class Traces:
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
-        self._calls = SpanCalls()
+        self._reader = SpanEvents()
         self._lock = Lock()  # large requests are read in threads
 
     async def post(self, request: web.Request) -> web.Response:
@@ -42,7 +42,7 @@ class Traces:
             response.headers.update(refusal.headers)
             return response
 
-    async def _take(self, request: web.Request) -> ExportedCalls:
+    async def _take(self, request: web.Request) -> ExportedEvents:
         kind = request.content_type
         if kind not in (_PROTOBUF, _JSON):
             raise Refusal(415, f"the Content-Type is {kind!r:.80}; expected {_PROTOBUF} or {_JSON}")
@@ -56,21 +56,21 @@ class Traces:
         except KafkaUnavailable as error:
             raise Refusal(503, str(error)) from None
         with self._lock:
-            self._calls.delivered(batch.calls)
+            self._reader.delivered(batch.events)
         return batch
 
-    def _read(self, body: bytes, kind: str) -> tuple[ExportedCalls, list[EncodedEvent]]:
+    def _read(self, body: bytes, kind: str) -> tuple[ExportedEvents, list[EncodedEvent]]:
         if kind == _PROTOBUF:
             spans = spans_from_protobuf(body)
         else:
             spans = spans_from_json(parse_json(body or b"{}"))
         with self._lock:
-            batch = self._calls.read(spans)
-        return batch, [self._publisher.prepare(call) for call in batch.calls]
+            batch = self._reader.read(spans)
+        return batch, [self._publisher.prepare(event) for event in batch.events]
 
 
-def _receipt(batch: ExportedCalls) -> ExportTraceServiceResponse:
-    """Spans that are no tool calls are of no use here, but they are not rejected."""
+def _receipt(batch: ExportedEvents) -> ExportTraceServiceResponse:
+    """Spans of neither a tool nor a model are of no use here, but they are not rejected."""
     message = batch.refusals[0] if batch.refusals else batch.warning
     if message is None:
         return ExportTraceServiceResponse()

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from loopwarden.history.readers import Reading
-from loopwarden.schemas import ToolCall
+from loopwarden.schemas import ModelTurn, ToolCall, UserTurn
 
 FIXTURES = Path(__file__).parents[1] / "history" / "readers" / "fixtures"
 SAMPLES = sorted(path.name for path in FIXTURES.iterdir())
@@ -39,3 +39,22 @@ def calls(*paths):
     events, report = read(*paths)
     assert report.errors + report.warnings == []
     return [event for event in events if isinstance(event, ToolCall)]
+
+
+def events_with_turns(*paths):
+    return list(Reading(paths, model_turns=True))
+
+
+def turns(*paths):
+    return [event for event in events_with_turns(*paths) if isinstance(event, ModelTurn)]
+
+
+def outline(events):
+    """A letter each: `U`ser, `c`all, and a turn with `T`ext, emp`t`y, unknown `?` or failed `!`."""
+
+    def letter(event):
+        if not isinstance(event, ModelTurn):
+            return {ToolCall: "c", UserTurn: "U"}.get(type(event), ".")
+        return "!" if event.status == "error" else {None: "?", "": "t"}.get(event.text, "T")
+
+    return "".join(map(letter, events))

@@ -19,6 +19,7 @@ class ClaudeCodeDialect(Dialect):
         "PostToolUse": "after_call",
         "PostToolUseFailure": "after_call",
         "PostToolBatch": "after_batch",  # the only one to report calls that were denied by others
+        "Stop": "reply",  # the model's last; another hook may then make it go on
         "SessionEnd": "end",
     }
     takes_context_at = ("before_call", "after_call")
@@ -37,7 +38,7 @@ class ClaudeCodeDialect(Dialect):
     def halt(self, hook: str, stop: Decision) -> Answer | None:
         if hook == "PreToolUse":
             return deny(hook, stop) | end_run(stop)
-        return end_run(stop) if hook == "PostToolBatch" else None
+        return end_run(stop) if hook in ("PostToolBatch", "Stop") else None
 
     def handler(self, url: str, with_token: bool) -> dict[str, Any]:
         handler: dict[str, Any] = {"type": "http", "url": url, "timeout": TIMEOUT_SECONDS}

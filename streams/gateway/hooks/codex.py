@@ -18,6 +18,7 @@ class CodexDialect(Dialect):
         "UserPromptSubmit": "prompt",
         "PreToolUse": "before_call",
         "PostToolUse": "after_call",
+        "Stop": "reply",
     }
     takes_context_at = ("before_call", "after_call")
 

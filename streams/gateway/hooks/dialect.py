@@ -9,7 +9,7 @@ from msgspec import Struct
 from ....schemas.decisions import Decision
 
 Answer = dict[str, Any]
-HookKind = Literal["prompt", "before_call", "after_call", "after_batch", "end"]
+HookKind = Literal["prompt", "before_call", "after_call", "after_batch", "reply", "end"]
 
 TIMEOUT_SECONDS = 2  # after this the CLI goes on without us
 _MOST_TEXT = 4000  # Claude Code cuts at 10,000
@@ -30,6 +30,8 @@ class Payload(HookCall, kw_only=True):
     hook_event_name: str
     agent_id: str | None = None  # of a subagent
     tool_calls: list[HookCall] = []
+    last_assistant_message: Any = None
+    model: Any = None
 
 
 class Dialect(ABC):

@@ -6,19 +6,14 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
 
 from loopwarden.history.readers import Reading
-from loopwarden.history.readers.otlp_calls import SpanCalls
+from loopwarden.history.readers.otlp_events import SpanEvents
 from loopwarden.history.readers.otlp_spans import spans_from_json
 from tests.support.data import DATA, needs
 from tests.support.spans import TRACE, export, pairs, span, tool_span
 
 
-def calls(*spans, reader=None, **options):
-    return (reader or SpanCalls()).read(spans_from_json(export(*spans, **options))).calls
-
-
-def model_span(number, tokens, **fields):
-    usage = {"gen_ai.usage.input_tokens": tokens - 1, "gen_ai.usage.output_tokens": 1}
-    return span(number, {"gen_ai.operation.name": "chat"} | usage, **fields)
+def calls(*spans, **options):
+    return SpanEvents().read(spans_from_json(export(*spans, **options))).events
 
 
 def tool_message(content, status="success"):
@@ -113,22 +108,6 @@ def test_a_failure_is_an_error_with_its_message(fields, output):
 
 def test_calls_come_in_order_and_once():
     assert [call.ts % 10 for call in calls(*map(tool_span, (3, 1, 2, 1)))] == [1, 2, 3]
-
-
-def test_a_call_bears_the_tokens_before_it_but_not_those_that_parents_repeat():
-    agent = span(0, {"gen_ai.operation.name": "invoke_agent", "gen_ai.usage.input_tokens": 999})
-    wrapped = [model_span(1, 10), model_span(2, 10, parentSpanId=f"{1:016x}")]
-    found = calls(agent, *wrapped, tool_span(3), tool_span(4), model_span(5, 20), tool_span(6))
-    assert [call.tokens for call in found] == [10, None, 20]
-
-
-def test_tokens_carry_across_batches_and_a_retry_gives_the_same_call():
-    reader = SpanCalls()
-    calls(model_span(1, 10), reader=reader)
-    first = calls(tool_span(2), reader=reader)
-    assert first[0].tokens == 10 and calls(tool_span(2), reader=reader) == first
-    reader.delivered(first)
-    assert calls(tool_span(2), reader=reader) == []
 
 
 def test_a_collectors_file_is_read_past_a_bad_line(tmp_path):

@@ -34,7 +34,9 @@ def test_the_real_exporter_gets_a_loop_stopped(gateway, session, compression):
                 tracer.start_span("execute_tool search", attributes=tool).end()
         provider.shutdown()
         assert [next_decision(stream)["action"] for _ in range(2)] == ["warn", "stop"]
-    assert [(e.args, e.tokens) for e in gateway.events(session)] == [({"q": "x"}, 100)] * 5
+    events = gateway.events(session)
+    assert [turn.input_tokens for turn in events[::2]] == [100] * 5
+    assert [(call.args, call.tokens) for call in events[1::2]] == [({"q": "x"}, None)] * 5
 
 
 def test_a_json_export_that_is_sent_again_counts_once(gateway, session):

@@ -1,0 +1,61 @@
+"""A transcript without its model turns, for programs that expect tokens and cost on calls."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ...schemas.events import Event, ModelTurn, SessionEnd, ToolCall, UserTurn
+
+_OPEN_SESSIONS = 1000
+_MOST_HELD = 512  # events of one session
+
+
+@dataclass
+class _Session:
+    left_out: int = 0
+    tokens: int = 0  # of the turns since its last call
+    cost_usd: float = 0.0
+    held: list[Event] = field(default_factory=list[Event])  # its last call, and what came after
+
+    def take(self, event: Event) -> Iterator[Event]:
+        if type(event) is ModelTurn:
+            self.left_out += 1
+            self.tokens += event.total_tokens or 0
+            self.cost_usd += event.cost_usd or 0.0
+            return
+        if event.seq is not None:
+            event = replace(event, seq=event.seq - self.left_out)
+        if type(event) is ToolCall:
+            yield from self.held
+            self.held = [self._charged(event)]
+        else:
+            self.held.append(event)
+            if type(event) is SessionEnd or len(self.held) > _MOST_HELD:
+                yield from self.flush()
+
+    def flush(self) -> Iterator[Event]:
+        held, self.held = self.held, []
+        return (self._charged(event) if type(event) is ToolCall else event for event in held)
+
+    def _charged(self, call: ToolCall) -> ToolCall:
+        tokens, cost = (call.tokens or 0) + self.tokens, (call.cost_usd or 0.0) + self.cost_usd
+        self.tokens, self.cost_usd = 0, 0.0
+        return replace(call, tokens=min(tokens, 2**53) or None, cost_usd=min(cost, 1e12) or None)
+
+
+def calls_only(events: Iterable[Event], user_turns: bool) -> Iterator[Event]:
+    """What a turn spent goes to the next call, or else to the last. `seq` has no gaps."""
+    sessions: dict[str, _Session] = {}
+    try:
+        for event in events:
+            if user_turns or type(event) is not UserTurn:
+                session = sessions.pop(event.session_id, None) or _Session()
+                sessions[event.session_id] = session
+                yield from session.take(event)
+                if len(sessions) > _OPEN_SESSIONS:
+                    yield from sessions.pop(next(iter(sessions))).flush()
+    except Exception:  # what was read before the damage is still of use
+        yield from (event for session in sessions.values() for event in session.flush())
+        raise
+    yield from (event for session in sessions.values() for event in session.flush())

@@ -1,0 +1,149 @@
+"""The messages that a model span records: what the model was sent, and what it replied."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...detectors.text.values import is_unknown
+from .content import arguments, digest, fields, objects
+from .otlp_spans import Attributes
+from .replies import ReplyText
+from .source import Record
+
+# Attributes that hold a list of messages, and the prefixes of those that hold one field each.
+_INPUT = ("gen_ai.input.messages", "ai.prompt.messages"), ("llm.input_messages", "gen_ai.prompt")
+_OUTPUT = ("gen_ai.output.messages",), ("llm.output_messages", "gen_ai.completion")
+_FIELD = re.compile(r"(\d{1,6})\.(?:message\.)?(\w+)(?:\.(\d{1,6})\.(?:message_content\.)?(.+))?")
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
+_CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
+_RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_response")
+_FINISH_REASONS = ("gen_ai.response.finish_reasons", "ai.response.finishReason")
+
+
+@dataclass
+class _Message:
+    role: str
+    text: ReplyText = field(default_factory=ReplyText)
+    has_calls: bool = False
+    has_results: bool = False
+    is_captured: bool = False  # some of its content is there, so content capture is on
+    is_hidden: bool = False  # it has a text that was left out
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A request to a model, and the reply."""
+
+    request: int | None  # a digest; None if it was not recorded
+    ends_with_user: bool  # with a user's message that holds no tool's result
+    has_history: bool  # the request holds earlier replies
+    text: str | None  # None if it was not recorded
+    asks_for_calls: bool
+
+
+def exchange_in(attributes: Attributes) -> Exchange:
+    adk_request = fields(arguments(attributes.get("gcp.vertex.agent.llm_request")))
+    request = _records(attributes, *_INPUT) or objects(adk_request.get("contents"))
+    sent = [message for message in map(_message, request) if message.role != "system"]
+    replies = [*map(_message, _records(attributes, *_OUTPUT) or _other_reply(attributes))][:1]
+    finished = " ".join(str(attributes.get(name)) for name in _FINISH_REASONS)
+    return Exchange(
+        request=digest(request) if sent else None,
+        ends_with_user=bool(sent) and sent[-1].role == "user" and not sent[-1].has_results,
+        has_history=any(message.role == "assistant" for message in sent),
+        text=_text(replies[0], sent) if replies else None,
+        asks_for_calls="tool" in finished or any(reply.has_calls for reply in replies),
+    )
+
+
+def _text(reply: _Message, sent: list[_Message]) -> str | None:
+    """A reply with no text is empty only if its text would have been recorded."""
+    is_captured = any(message.is_captured for message in (reply, *sent))
+    text = reply.text.whole()
+    return text if text or (is_captured and not reply.is_hidden) else None
+
+
+def _records(
+    attributes: Attributes, lists: tuple[str, ...], prefixes: tuple[str, ...]
+) -> list[Any]:
+    for name in lists:
+        if found := objects(arguments(attributes.get(name))):
+            return found
+    for prefix in prefixes:
+        if found := _gathered(attributes, f"{prefix}."):
+            return found
+    return []
+
+
+def _gathered(attributes: Attributes, prefix: str) -> list[Record]:
+    """
+    >>> _gathered({"a.0.role": "user", "a.0.contents.0.message_content.text": "Hi"}, "a.")
+    [{'role': 'user', 'contents': [{'text': 'Hi'}]}]
+    """
+    records: dict[int, Record] = {}
+    items: dict[tuple[int, str, int], Record] = {}
+    for name, value in attributes.items():
+        if name.startswith(prefix) and (found := _FIELD.fullmatch(name, len(prefix))):
+            record = records.setdefault(int(found[1]), {})
+            if found[3]:
+                items.setdefault((int(found[1]), found[2], int(found[3])), {})[found[4]] = value
+            else:
+                record[found[2]] = value
+    for (number, name, _), item in sorted(items.items()):
+        records[number][name] = [*objects(records[number].get(name)), item]
+    return [records[number] for number in sorted(records)]
+
+
+def _other_reply(attributes: Attributes) -> list[Record]:
+    """As Google ADK or the AI SDK records it."""
+    adk_response = fields(arguments(attributes.get("gcp.vertex.agent.llm_response")))
+    reply = {
+        "content": attributes.get("ai.response.text", attributes.get("ai.response.object")),
+        "reasoning": attributes.get("ai.response.reasoning"),
+        "tool_calls": arguments(attributes.get("ai.response.toolCalls")),
+    }
+    if any(value is not None for value in reply.values()):
+        return [reply]
+    return objects([adk_response.get("content")])
+
+
+def _message(record: Record) -> _Message:
+    role = str(record.get("role")).lower()
+    message = _Message(_ROLES.get(role, role))
+    content = record.get("parts", record.get("contents", record.get("content")))
+    message.is_captured = content == []
+    if type(content) is str:  # which may be a list of parts, as JSON
+        parts = objects(arguments(content)) if content.startswith('[{"') else []
+        content = parts if parts and all(map(_is_part, parts)) else [{"text": content}]
+    parts = objects(content)
+    if reasoning := record.get("reasoning"):
+        parts.append({"type": "reasoning", "text": reasoning})
+    parts += (call | {"type": "tool_call"} for call in objects(record.get("tool_calls")))
+    for part in parts:
+        _add_part(message, part)
+    return message
+
+
+def _is_part(value: Record) -> bool:
+    return value.get("type") in ("text", "thinking", "reasoning", *_CALLS, *_RESULTS)
+
+
+def _add_part(message: _Message, part: Record) -> None:
+    kind = part.get("type") or next((name for name in (*_CALLS, *_RESULTS) if part.get(name)), None)
+    if kind in _CALLS:
+        message.has_calls = True
+        given = (part[name] for name in part if name.endswith(("arguments", "input", "_call")))
+        message.is_captured |= not all(map(is_unknown, given))
+    elif kind in _RESULTS:
+        message.has_results = True
+    elif kind in (None, "text", "refusal", "reasoning", "thinking"):
+        text = part.get("text", part.get("content", part.get("thinking")))
+        if is_unknown(text):
+            message.is_hidden = True
+            return
+        message.is_captured = True
+        is_reasoning = kind in ("reasoning", "thinking") or part.get("thought")
+        message.text.add(*((None, text) if is_reasoning else (text, None)))
+    else:
+        message.text.has_more = True
