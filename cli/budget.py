@@ -62,4 +62,4 @@ def extend(connection: Connection, name: str, value: str | None, usd: float, wai
     if scope.level == "stop":
         raise click.ClickException("that is not enough for its sessions to go on; extend it again")
     if not scope.spent_usd and value:
-        err.print(f"It has spent nothing this {budget.settings.per}; is it spelt right?")
+        err.print("It has spent nothing in this period; is it spelt right?")

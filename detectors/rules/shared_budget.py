@@ -111,5 +111,5 @@ def _finding(budget_id: str, budget: SharedBudget, scope: str, hold: BudgetHold)
         advice = "is nearly used up. Finish what matters most, and say what is left."
     else:
         reason = f"Budget {name} reached: {who} has spent its {cap}"
-        advice = f"is used up for this {budget.per}. Make no more calls, and say what is left."
+        advice = f"is used up for the {budget.per}. Make no more calls, and say what is left."
     return Finding(STRATEGY, 1.0, reason, f"A budget that you share with other runs {advice}")

@@ -118,7 +118,7 @@ class Budgets:
             return None
         scope.sent = level, cap
         details = {"budget": name_of(key.budget), "scope": printable(key.value), "action": level}
-        log.info("Wrote a budget's hold", extra=details | {"spent": scope.spent, "cap": cap})
+        log.info("Wrote a budget's hold", extra=details | {"cap_usd": cap})
         if level == "continue":
             return Hold(session_id=WHOLE_FLEET, kind="budget", scope=key, active=False)
         level = "warn" if level == "warn" else "stop"

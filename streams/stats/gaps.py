@@ -83,11 +83,11 @@ def _in_words(gap: Gap) -> tuple[str, str]:
             )
         case "no_label":
             return (
-                f"Agent {source} spends without the label of budget {limit}, so it is not capped",
+                f"Agent {source} spends without the label that the {limit} budget goes by",
                 "Send the label in each session, sub-agents too, or narrow the budget with `agent`",
             )
         case "unfed_budget":
-            return f"Agent {source} sends no cost, so budget {limit} cannot hold it", _SEND_COST
+            return f"Agent {source} sends no cost, so the {limit} budget cannot stop it", _SEND_COST
         case "unfed_bound" if limit == "max_tokens":
             problem = f"Agent {source} sends no tokens, so {limit} cannot stop it"
             return problem, "Send `tokens`, or model turns with their tokens"

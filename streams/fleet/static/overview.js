@@ -7,6 +7,8 @@ import {
   show, titled,
 } from "./dom.js";
 
+const RECENT_SECONDS = 900; // for which unseen spend has a banner as well as its card
+
 export function drawOverview(view) {
   drawBanners(view);
   drawFigures(view);
@@ -38,13 +40,18 @@ function drawBanners({ holds, health, now, sessions, prefix, budgets, gaps }) {
     holds.outages.map(outage),
     budgetBanners(budgets, holds.paused),
     cap.reached && banner("warn", "Stop cap reached", `${cap.stops} of ${cap.per_minute} stops used in the last minute; ${plural(cap.waiting, "session")} waiting.`),
-    gaps.length > 0 && banner("warn", "Some spend goes unseen", gaps[0].problem, gaps.length > 1 && `, and ${count(gaps.length - 1)} more`, ". The foot of this page says what to do."),
+    gapsBanner(gaps.filter((gap) => now - gap.last_at < RECENT_SECONDS)),
     health?.stalled && banner("bad", "No worker is making progress", `${plural(health.lag, "event")} not yet judged.`),
   );
   $("welcome").hidden = sessions.known > 0;
   document.body.classList.toggle("vacant", !sessions.known);
   const flag = prefix === "loopwarden" ? "" : ` --prefix ${prefix}`;
   $("welcome-command").textContent = `loopwarden send${flag} FILE`;
+}
+
+function gapsBanner([first, ...rest]) {
+  const more = rest.length > 0 && `, and ${count(rest.length)} more`;
+  return first && banner("warn", "Some spend goes unseen", first.problem, more, ". The foot of this page says what to do.");
 }
 
 function sessionLinks(ids, most = 10) {

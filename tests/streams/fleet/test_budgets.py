@@ -204,6 +204,15 @@ def test_a_fleet_app_that_has_lost_the_totals_is_told_them_again():
     assert (spent(bench), len(bench.announced())) == ({"acme": 1}, 1)
 
 
+def test_a_fleet_app_lifts_the_holds_of_the_one_before_it():
+    bench = used_up()
+    bench.fleet = Fleet(bench.limits, 3, bench.fleet.incidents)
+    bench.switch_to(policy(max_cost_usd=5))
+    bench.wait(61)
+    bench.send(spend("s"))
+    assert actions(bench, "s") == ["stop", "continue"]
+
+
 def test_a_pause_leaves_only_warnings_and_lifts_nothing():
     bench = used_up()
     everywhere(bench, Hold(session_id="*", kind="pause"))
@@ -268,12 +277,12 @@ def test_spend_that_goes_unseen_is_shown_once_for_each_agent_or_model():
         bench.send(turn(f"{name}2", 0.1, agent="stray"), spend(f"{name}3", None, model="own"))
         bench.send(*(spend(f"{name}4", 0.0, model="free") for _ in range(4)))
     bench.wait()
-    assert [(gap.kind, gap.source, gap.limit) for gap in bench.fleet.notes.gaps()] == [
-        ("unfed_budget", "mute", "tenants"),
-        ("unfed_bound", "mute", "max_cost_usd"),
-        ("unfed_bound", "mute", "max_tokens"),
+    assert sorted((gap.kind, gap.source, gap.limit) for gap in bench.fleet.notes.gaps()) == [
         ("no_label", "stray", "tenants"),
         ("no_price", "own", None),
+        ("unfed_bound", "mute", "max_cost_usd"),
+        ("unfed_bound", "mute", "max_tokens"),
+        ("unfed_budget", "mute", "tenants"),
     ]
     bench.now += 24 * 3600
     bench.wait()
