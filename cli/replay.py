@@ -1,5 +1,6 @@
 """`loopwarden replay`"""
 
+import gc
 import math
 import re
 import time
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhd])(?: ago)?")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_ALLOCATIONS_PER_COLLECTION = 100_000  # the default of 700 walks the sessions over and over
 
 
 class _Time(click.ParamType):
@@ -97,6 +99,7 @@ def command(
     if session is not None and (compare or labels or score):
         raise click.UsageError("--session does not go with --compare, --labels or --score")
     outcomes = read_labels(labels) if labels else {} if score else None
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     summary = ""
     try:
         with _topic(connection, since, until) if from_topic else _files(files, prices) as log:
