@@ -33,6 +33,7 @@ class _Reply:
 
     question: Record | None  # the user's message that it answers
     messages: list[Record]
+    said: int = 0  # a digest of both
 
 
 @dataclass
@@ -122,12 +123,14 @@ class _Messages(Parser):
             message = message | {
                 "content": {name: message.get("content")}
             }  # so its text is unknown
+        said = digest(*(text_of(each.get("content")) for each in (this.question or {}, message)))
         if this.replies and shapes.is_one_reply(this.previous, message):
             this.replies[-1].messages.append(message)
+            this.replies[-1].said ^= said
             return
         if len(this.replies) >= MAX_WAITING:
             self._add_replies(may_be_a_copy=True)
-        this.replies.append(_Reply(this.question, [message]))
+        this.replies.append(_Reply(this.question, [message], said))
         this.question = None
 
     def _take_calls(self, message: Record, calls: list[ToolUse]) -> None:
@@ -168,8 +171,7 @@ class _Messages(Parser):
         this = self._list
         keys = [this.reply_key]
         for reply in this.replies:
-            said = [m.get("content") for m in (reply.question or {}, *reply.messages)]
-            keys.append(digest(this.name, keys[-1], [*map(text_of, said)]))
+            keys.append(digest(this.name, keys[-1], reply.said))
         replies, this.replies, this.reply_key = this.replies, [], keys[-1]
         seen = max((n for n, key in enumerate(keys) if key in self._known), default=0)
         earlier = self._known.get(keys[seen])

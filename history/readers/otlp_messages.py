@@ -35,7 +35,7 @@ class _Message:
 class Exchange:
     """A request to a model, and the reply."""
 
-    request: int | None  # a digest; None if it was not recorded
+    request: int | None  # a digest of its texts; None if it was not recorded
     ends_with_user: bool  # with a user's message that holds no tool's result
     has_history: bool  # the request holds earlier replies
     text: str | None  # None if it was not recorded
@@ -49,7 +49,7 @@ def exchange_in(attributes: Attributes) -> Exchange:
     replies = [*map(_message, _records(attributes, *_OUTPUT) or _other_reply(attributes))][:1]
     finished = " ".join(str(attributes.get(name)) for name in _FINISH_REASONS)
     return Exchange(
-        request=digest(request) if sent else None,
+        request=digest([message.text.whole() for message in sent]) if sent else None,
         ends_with_user=bool(sent) and sent[-1].role == "user" and not sent[-1].has_results,
         has_history=any(message.role == "assistant" for message in sent),
         text=_text(replies[0], sent) if replies else None,

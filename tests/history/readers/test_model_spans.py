@@ -180,3 +180,12 @@ def test_a_first_turn_with_no_session_waits_for_its_call_or_the_end_of_the_file(
     assert [*map(type, events_with_turns(write_lines(tmp_path / "t", [export(first)])))] == [
         ModelTurn
     ]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_attribute_of_the_wrong_shape_loses_no_turn(dialect):
+    deep = '[{"role": "user", "parts": ' + "[" * 400 + "]" * 400 + "}]"
+    odd = [7, -1.5, "", "[{", [7], {"a": []}, deep, '[{"role": [], "parts": [{"type": {}}]}]']
+    for name in list(DIALECTS[dialect])[1:]:
+        for value in odd:
+            assert type(read([span(1, DIALECTS[dialect] | {name: value})])[-1]) is ModelTurn

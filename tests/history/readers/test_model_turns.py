@@ -203,3 +203,10 @@ def test_event_files_are_priced_where_they_have_no_cost(tmp_path):
     turn = {"type": "model_turn", "session_id": "s", "model": "gpt-4o", "input_tokens": 10**6}
     events, _ = read(write_lines(tmp_path / "e", [turn, turn | {"cost_usd": 0}]))
     assert [event.cost_usd for event in events] == [2.5, 0]
+
+
+def test_a_last_reply_that_is_nested_too_deep_is_skipped_alone(tmp_path):
+    deep = '{"role": "assistant", "content": [{"type": "x", "x": ' + "[" * 400 + "]" * 400 + "}]}"
+    path = write_lines(tmp_path / "m", [model("Hello")])
+    path.write_text(path.read_text() + deep)
+    assert [turn.text for turn in turns(path)] == ["Hello"]
