@@ -52,7 +52,7 @@ def decide(context: Context, action: Action, finding: Finding, shadow: bool = Fa
         advice=finding.advice,
         evidence=Evidence(
             seqs=tuple(call.seq for call in finding.calls) or (seq,),
-            tool=finding.calls[-1].tool if finding.calls else None,
+            tool=(finding.calls[-1].tool or None) if finding.calls else None,
             cycle_length=finding.cycle_length,
         ),
         policy=context.policy.hash,

@@ -18,8 +18,10 @@ from ..schemas.events import (
 from ..schemas.text import printable
 from . import contracts, ladder, lifecycle
 from .classify.facts import classify
+from .classify.turns import classify_turn
 from .decisions import Context, decide
 from .progress import assess
+from .progress.turns import assess_turn
 from .rules import LIFTED_BY_USER_TURN, shared_budget
 from .rules.bounds import Budget
 from .rules.findings import CONTRACT_MET, Finding, Proposal
@@ -35,6 +37,7 @@ def judge_call(context: Context, event: ToolCall) -> None:
     session.meter.calls += 1
     _add_spend(context, event.cost_usd, event.tokens)
     session.turn_calls += 1
+    session.awaits_call = False
     facts = result.call = classify(event, rules.ignore_args)
     if not settings.exempt:
         result.progress = assess(session.memory, facts, session.last_seq, settings)
@@ -52,10 +55,24 @@ def judge_call(context: Context, event: ToolCall) -> None:
 
 
 def judge_turn(context: Context, event: ModelTurn) -> None:
+    session, meter = context.session, context.session.meter
+    rules = rules_for(context.policy, event.agent or session.agent, None)
     if event.status != "error":
-        context.session.meter.turns += 1
+        meter.turns += 1
     _add_spend(context, event.cost_usd, event.total_tokens)
-    _follow(context, _check_limits(context))
+    # A turn that made no call counts in place of one, which shows when the next turn comes.
+    made_no_call, session.awaits_call = session.awaits_call, True
+    session.turn_calls += made_no_call
+    proposals = _check_limits(context)
+    if made_no_call:
+        ladder.count_call_after_stop(context, rules.settings.ladder)
+    if not rules.settings.exempt:
+        facts = classify_turn(event)
+        context.result.progress = assess_turn(
+            session.memory, facts, session.last_seq, rules.settings
+        )
+        proposals += ladder.update_turn_hits(context, rules)
+    _follow(context, proposals)
 
 
 def declare_limits(context: Context, event: SessionStart) -> None:
@@ -83,7 +100,7 @@ def judge_iteration(context: Context, event: Checkpoint) -> None:
 def forget_loop_evidence(context: Context, event: UserTurn) -> None:
     context.session.forget_evidence()
     for state, shadow in context.session.ladders():
-        state.hits = 0
+        state.hits = state.turn_hits = 0
         if state.strategy in LIFTED_BY_USER_TURN:
             ladder.reset(context, shadow, "A person spoke, so the evidence starts afresh")
 

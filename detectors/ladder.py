@@ -10,10 +10,12 @@ is escalated, once. Enforced rules and those in shadow mode each have a ladder o
 from collections.abc import Iterable, Sequence
 
 from ..schemas.decisions import RANK, Action
+from ..schemas.events import ModelTurn
 from ..schemas.rules import Ladder, Rules
+from ..schemas.text import printable
 from .decisions import Context, decide
 from .rules import CLEARED_BY_ANY_EVENT, LABELS
-from .rules.findings import Finding, Proposal, StrategyLabel
+from .rules.findings import Finding, Proposal, StrategyLabel, confidence
 from .rules.rule_set import RuleSet
 from .state.session import LadderState
 from .state.window import WARN_ONLY, Window
@@ -40,6 +42,8 @@ def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
     for state, shadow in session.ladders():
         if state.halted:
             continue
+        if state.turn_hits and session.window[-1].gain != "nothing":
+            _take_back_turn_hits(state, state.turn_hits)
         fired = rules.any_fires(session, shadow)
         state.hits = _hits_after(state.hits, session.window, fired, settings)
         if fired:
@@ -49,6 +53,42 @@ def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
                 session.memory.cite_loop()
                 proposals.append(Proposal(action, rules.strongest(session, shadow), shadow))
     return proposals
+
+
+def update_turn_hits(context: Context, rules: RuleSet) -> list[Proposal]:
+    """Run the turn rules on the last turn. New words never make up for calls that loop."""
+    session, ladder = context.session, rules.settings.ladder
+    talk = session.memory.talk
+    assert talk and talk.last
+    turn = talk.last
+    if turn.gain == "progress":
+        for state, _ in session.ladders():
+            _take_back_turn_hits(state, ladder.forgive)
+    rule = rules.turn_rules.get(talk.verdict)
+    if rule is None or (state := session.standing(rule.shadow)).halted:
+        return []
+    before = state.hits
+    most = _most_hits_under_holds(context, ladder)
+    if before < ladder.warn < ladder.stop:
+        most = min(most, ladder.stop - 1)  # the warning is never skipped
+    state.hits = min(before + max(rule.least_hits, 2 if turn.weight == "double" else 1), most)
+    state.turn_hits = min(state.turn_hits, before) + state.hits - before
+    action = level_for(state.hits, ladder)
+    if RANK[action] <= RANK[state.level]:
+        return []
+    session.memory.cite_loop()
+    reason, advice = rule.describe(printable(turn.args.decode(errors="ignore"), 100))
+    sureness = round(confidence(0.7, len(talk.seqs)), 3)
+    return [
+        Proposal(action, Finding(rule.name, sureness, reason, advice, talk.evidence), rule.shadow)
+    ]
+
+
+def _take_back_turn_hits(state: LadderState, most: int) -> None:
+    if not state.halted:
+        own = max(min(state.turn_hits, state.hits), 0)
+        taken = min(own, most)
+        state.hits, state.turn_hits = state.hits - taken, own - taken
 
 
 def raise_level(context: Context, proposals: Iterable[Proposal]) -> None:
@@ -72,11 +112,11 @@ def reset(context: Context, shadow: bool, reason: str) -> None:
     state = context.session.standing(shadow)
     if state.level != "continue":
         decide(context, "continue", Finding(state.strategy, 1.0, reason, "Carry on."), shadow)
-    state.hits = state.calls_after_stop = 0
+    state.hits = state.turn_hits = state.calls_after_stop = 0
 
 
 def count_call_after_stop(context: Context, ladder: Ladder) -> None:
-    """If the session is stopped, count this call or iteration, and escalate after too many."""
+    """If the session is stopped, count this call, turn or iteration. Too many escalate."""
     for state, shadow in context.session.ladders():
         if state.level == "stop" and not state.succeeded:
             state.calls_after_stop += 1
@@ -88,6 +128,9 @@ def _still_running(context: Context, state: LadderState) -> Finding:
     session, count = context.session, state.calls_after_stop
     cause = LABELS.get(state.strategy, _UNKNOWN_RULE).cause
     steps = "tool calls or iterations" if session.meter.checkpoints else "tool calls"
+    calls = session.window[-count:]
+    if isinstance(context.event, ModelTurn):
+        steps, calls = "steps", []
     if count == 1:
         steps = steps.replace("calls", "call").removesuffix("s")
     return Finding(
@@ -95,7 +138,7 @@ def _still_running(context: Context, state: LadderState) -> Finding:
         1.0,
         f"Still running after a stop {cause}: {count} more {steps} since then",
         "This run has been stopped. Make no more tool calls.",
-        session.window[-count:],
+        calls,
     )
 
 

@@ -5,7 +5,6 @@ from typing import Protocol
 from ..schemas.events import Event, Hold
 from ..schemas.policy import Policy
 from .result import EventResult
-from .rules import shared_budget
 from .state.holds import Holds
 from .state.session import Session
 from .timers import fresh_if_expired
@@ -56,9 +55,4 @@ class SessionProcessor:
             session = fresh_if_expired(self.policy, stored, at or 0.0)
             if session is not stored:
                 self.sessions[event.session_id] = session
-        if not (self.policy.budgets and event.labels and session.labels):
-            return apply(self.policy, session, event, at, self.holds)
-        kept = shared_budget.set_labels_aside(self.policy, session)
-        result = apply(self.policy, session, event, at, self.holds)
-        shared_budget.put_labels_back(session, kept, same_run=not result.follows_a_run)
-        return result
+        return apply(self.policy, session, event, at, self.holds)

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from loopwarden.detectors.rules import RULES
-from loopwarden.detectors.rules.base import LimitRule
+from loopwarden.detectors.rules.base import LoopRule
 from loopwarden.schemas import rules
 from loopwarden.schemas.budgets import MAX_BUDGETS, NAME_PATTERN, SharedBudget
 from loopwarden.schemas.decisions import Decision
@@ -20,7 +20,7 @@ from loopwarden.schemas.events import EVENT_TYPES
 from loopwarden.schemas.policy import PolicyFile
 
 ROOT = Path(__file__).parents[1]
-SESSION_WIDE = ("window_size", *(rule.name for rule in RULES if issubclass(rule, LimitRule)))
+SESSION_WIDE = ("window_size", *(rule.name for rule in RULES if not issubclass(rule, LoopRule)))
 Rules = msgspec.defstruct(
     "Rules",
     [(rule.name, rule, rule()) for rule in RULES],

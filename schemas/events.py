@@ -10,6 +10,7 @@ from .bounds import Bounds, Contract, Quantity
 LAST_TS = 4_102_444_800  # 2100-01-01; a larger number is milliseconds or a mistake
 ORIGIN_PREFIX = "origin:"  # starts the `id` that a worker gives an event it republishes
 WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
+MAX_LABELS = 32
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=512)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -20,7 +21,7 @@ Money = Annotated[float, Meta(ge=0, le=1e12)]
 Timestamp = Annotated[float, Meta(ge=0, le=LAST_TS)]
 LabelName = Annotated[str, Meta(max_length=64)]
 LabelValue = Annotated[str, Meta(max_length=256)] | bool | int | float
-Labels = Annotated[dict[LabelName, LabelValue], Meta(max_length=32)]
+Labels = Annotated[dict[LabelName, LabelValue], Meta(max_length=MAX_LABELS)]
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):

@@ -20,11 +20,11 @@ _UNDO = CallEffects(abandons=True)
 def describe(call: CallFacts) -> tuple[CallEffects, str | None]:
     """What the call does, and the values of its arguments as one text: None if unknown."""
     name, role, args = call.event.tool, call.tool.role, call.parsed_args
-    if role == "shell" and (command := shell.without_cd(_command(args))):
+    if role == "shell" and (command := shell.without_cd(command_in(args))):
         return shell.effects_of(command), command
     text = None if call.args is None else _values(args)
     if role == "program" and text:
-        command = _command(args) or text
+        command = command_in(args) or text
         return shell.effects_of(command if command.startswith(name) else f"{name} {command}"), text
     if role == "editor" and text:
         verb = _first(args, ("command",)) or text.removeprefix(name).lstrip().partition(" ")[0]
@@ -35,7 +35,7 @@ def describe(call: CallFacts) -> tuple[CallEffects, str | None]:
     return call.tool.effects, text
 
 
-def _command(args: Any, depth: int = 0) -> str:
+def command_in(args: Any, depth: int = 0) -> str:
     """The command line in a shell tool's arguments: text, an argv, or a batch of keystrokes."""
     if type(args) is dict:
         named = cast("dict[str, Any]", args)
@@ -47,7 +47,7 @@ def _command(args: Any, depth: int = 0) -> str:
         return "" if len(args) <= 12 and is_unknown(args) else args
     if type(args) is not list or not args or depth > 1:
         return ""
-    parts = [_command(part, depth + 1) for part in cast("list[Any]", args)]
+    parts = [command_in(part, depth + 1) for part in cast("list[Any]", args)]
     if len(parts) == 3 and parts[1] in ("-c", "-lc"):
         return parts[2]
     return ("\n" if type(cast(Any, args[0])) is dict else " ").join(parts)
@@ -81,7 +81,7 @@ def _path(args: Any, text: str, output: Any) -> str:
     """The file that a change names. An editor that works on its open file shows it in the reply."""
     if path := _first(args, _PATH_KEYS):
         return path
-    found = _PATCHED.search(text, 0, 400) or _NAMED_FIRST.match(_command(args), 0, 400)
+    found = _PATCHED.search(text, 0, 400) or _NAMED_FIRST.match(command_in(args), 0, 400)
     if not found and type(output) is str:
         found = _SHOWN.search(output, 0, 400)
     return found[1] if found else ""

@@ -1,5 +1,6 @@
 """Classifies a call, once, for the rules, the patterns, outages and timelines."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,11 +10,12 @@ from ...schemas.rules import Rules
 from ..text.values import as_bytes, sample
 from . import replies
 from .arguments import essential_args
-from .failures import Failure, failure_in, service_failure
+from .failures import Failure, failure_in, fields_report_failure, service_failure
 from .replies import MESSAGE
 from .tools import Tool, takes_items, tool_named
 
 _IGNORED_ARGS = frozenset(Rules().ignore_args)
+_QUERY = re.compile(rb'"(?:q|query|question|pattern)":"')
 _START, _END = 400, 120  # bytes at each end of a reply that may say to wait
 
 
@@ -37,6 +39,11 @@ class CallFacts(Struct, gc=False):
         return self.failed and service_failure(sample(self.output or b"", 2 * MESSAGE)) is not None
 
     @property
+    def wraps_an_error(self) -> bool:
+        """Whether it is a short JSON object that reports a failure, whatever its `status` says."""
+        return fields_report_failure(self.message)
+
+    @property
     def message(self) -> bytes:
         """The output, if it is short enough to be read as a whole."""
         return self.output if self.output and len(self.output) <= MESSAGE else b""
@@ -53,6 +60,11 @@ class CallFacts(Struct, gc=False):
         if replies.is_waiting(output[:_START]):
             return "at_start"
         return "at_end" if len(output) > _START and replies.is_waiting(output[-_END:]) else None
+
+    @property
+    def asks_a_question(self) -> bool:
+        """Whether it passes a query or a pattern of the agent's own wording."""
+        return _QUERY.search(self.args or b"", 0, 2 * MESSAGE) is not None
 
     @property
     def receipt(self) -> bool:

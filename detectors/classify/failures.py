@@ -52,7 +52,7 @@ def failure_in(reply: bytes, args: bytes, reads: bool) -> Failure | None:
     else:
         failure, words = "mentioned" if _OPENING.match(reply[:MESSAGE].lower()) else None, b""
     is_json = reply.startswith((b"{", b"[{"))
-    if failure is None and is_json and _fields_report_failure(reply):
+    if failure is None and is_json and fields_report_failure(reply):
         return "mentioned"
     if failure is None:
         failure, words = _in_last_line(reply, is_content=reads or is_json)
@@ -90,13 +90,13 @@ def _in_last_line(reply: bytes, is_content: bool) -> tuple[Failure | None, bytes
     return ("mentioned", match[1]) if match else (None, b"")
 
 
-def _fields_report_failure(reply: bytes) -> bool:
+def fields_report_failure(reply: bytes) -> bool:
     """Whether a field at the top of a JSON object does, as `"ok": false` would."""
-    fields: dict[str, Any] = {}
-    if reply.startswith(b"{") and len(reply) <= _LONGEST_JSON:
-        with suppress(orjson.JSONDecodeError):
-            fields = orjson.loads(reply)
-    with suppress(orjson.JSONEncodeError):  # orjson reads deeper than it writes
+    if not reply.startswith(b"{") or len(reply) > _LONGEST_JSON:
+        return False
+    # orjson reads deeper than it writes.
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        fields: dict[str, Any] = orjson.loads(reply)
         return any(
             _FIELDS[name].match(orjson.dumps(fields[name])) for name in _FIELDS.keys() & fields
         )

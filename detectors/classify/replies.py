@@ -15,6 +15,7 @@ _EMPTY = reply_pattern("empty")
 _RECEIPT = reply_pattern("receipt")
 _CREATION = reply_pattern("creation")
 _WAITING = reply_pattern("waiting", prefix=r"\b")
+_FINISHED = reply_pattern("finished")
 _FAILED_CHECK = reply_pattern("failed_check")
 _FAILED_COUNT = re.compile(rb" failed(?<=\d failed)(?<!\D0 failed)")
 _COURTESIES = {word.encode() for word in vocabulary.words("words", "courtesies")}
@@ -42,6 +43,11 @@ def announces_creation(message: bytes) -> bool:
 def is_waiting(ends: bytes) -> bool:
     """Whether it says that work is under way, or to try again later."""
     return _WAITING.search(ends.lower()) is not None
+
+
+def is_finished(start: bytes) -> bool:
+    """Whether the answer to a poll says that there is nothing to wait for."""
+    return _FINISHED.search(start.lower()) is not None
 
 
 def reports_failed_checks(output: bytes) -> bool:

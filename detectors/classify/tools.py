@@ -22,6 +22,10 @@ _TAKES_ITEMS = vocabulary.words("words", "takes_items")
 _CHANGES = vocabulary.words("words", "changes")
 _CHANGED = vocabulary.words("words", "changed")
 _ONLY_LOOKS = vocabulary.words("words", "only_looks")
+_RUNS_CODE = vocabulary.words("words", "runs_code")
+_MESSAGES = vocabulary.words("words", "messages")
+_MOVES = vocabulary.words("words", "moves")
+_POLLS = vocabulary.words("words", "polls")
 _SLEEPS = vocabulary.words("tools", "sleeps")
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(vocabulary.words("tools", "shells"), "shell"),
@@ -41,6 +45,11 @@ class Tool(Struct, frozen=True, gc=False):
     effects: CallEffects  # those that its name tells; a shell's depend on the command
     sleeps: bool
     takes_items: bool  # one after another, as `merge_next` does
+    runs_code: bool  # a command line or a script
+    sends_messages: bool
+    may_speak: bool  # a call to it may do nothing but say something
+    polls: bool
+    moves: bool
 
 
 @lru_cache(maxsize=4096)
@@ -53,7 +62,19 @@ def tool_named(name: str) -> Tool:
     words = words_of(own.removeprefix("functions."))
     role, effects = _role_and_effects(name, words)
     kind = _kind(words) or _kind(words_of(server)) or "unknown"
-    return Tool(kind, role, effects, "_".join(words) in _SLEEPS, takes_items(own))
+    sends_messages = kind in ("acts", "unknown") and not _MESSAGES.isdisjoint(words)
+    return Tool(
+        kind,
+        role,
+        effects,
+        sleeps="_".join(words) in _SLEEPS,
+        takes_items=takes_items(own),
+        runs_code=role == "shell" or (kind == "unknown" and not _RUNS_CODE.isdisjoint(words)),
+        sends_messages=sends_messages,
+        may_speak=sends_messages or kind == "unknown",
+        polls=kind != "acts" and not _POLLS.isdisjoint(words),
+        moves=kind == "unknown" and not _MOVES.isdisjoint(words),
+    )
 
 
 def words_of(name: str) -> list[str]:

@@ -20,6 +20,8 @@ from .comparison import Comparison
 from .rules import PROGRESS_DISABLED, ProgressRule, first_excuse, first_rule
 from .weight import weight_of
 
+_SHORTEST_LIST = 24  # bytes
+
 
 def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> ProgressRule:
     """Add a call to the window with what it gained, and return the rule that says so."""
@@ -31,14 +33,18 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
     call = Call(seq, event.ts, tool, key, sample(args or b"", settings.sample_size), failed, result)
     if event.state is not None and (state := as_bytes(event.state)) is not None:
         call.state = fingerprint(state, agent)
+    if memory.talk:
+        memory.talk.turns = memory.talk.errors = 0
     if settings.progress.enabled:
         if event.ts is not None and pace.follows_a_long_gap(memory.window, event, settings):
             memory.forget()
         comparison = Comparison(memory, settings, facts, call, agent)
-        comparison.run()
+        comparison.run(caller)
         rule = first_rule(comparison)
         if rule.gain == "nothing" or call.state is not None:
             rule = _excuse_or_weigh(comparison, rule)
+        if rule.gain == "progress":
+            _remember_progress(comparison)
         if memory.window and memory.window[-1].reply:
             memory.window[-1].reply = b""  # only the latest is ever quoted
     else:
@@ -49,6 +55,15 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
     memory.window.append(call)
     del memory.window[: -settings.window_size]
     return rule
+
+
+def _remember_progress(comparison: Comparison) -> None:
+    memory, output = comparison.memory, comparison.facts.output
+    memory.wait = None
+    if not comparison.speaks:
+        memory.talk = None
+        if output and len(output) >= _SHORTEST_LIST:
+            memory.add_output(output)
 
 
 def _excuse_or_weigh(comparison: Comparison, rule: ProgressRule) -> ProgressRule:

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest as fingerprint
 from xxhash import xxh32_digest as digest
 
 from ...schemas.rules import Rules
 from ..classify.facts import CallFacts
 from ..classify.replies import MESSAGE, RECEIPT
+from ..classify.speech import is_inert
 from ..state.memory import Memory
 from ..state.window import Call, from_last_progress
 from ..text import noise
-from . import handoffs, novelty
+from . import counters, handoffs, lists, novelty, speech, sweeps
 from .novelty import Novelty
 
 # What the output was compared with.
@@ -24,6 +26,10 @@ Basis = Literal[
     "pages",  # the pages that earlier clicks led to
     "lines",  # earlier lines of output
     "receipts",  # earlier short replies
+    "sweeps",  # pages of a file that were read long ago
+    "lists",  # the items of recent outputs
+    "speech",  # what has been said since the last progress
+    "command",  # its own command, which only prints words
     "nothing",  # there is no output
 ]
 
@@ -32,6 +38,7 @@ ELEMENT_REF = re.compile(
 )
 # A reply that only mentions a failure is compared like any other, since the rest may be new.
 _ERROR_MESSAGES = ("error", "refusal")
+_SPEECH_REPLY = 2 * MESSAGE  # a longer one holds more than a receipt or an echo
 _QUESTION = re.compile(rb'"(?:q|query|question)":"')
 
 
@@ -47,21 +54,39 @@ class Comparison(Struct, gc=False):
     novelty: Novelty = "none"
     after_other_work: bool = False  # the call is a repeat, and progress was made in between
     second_sighting: bool = False  # the call has had this answer just once before
+    speaks: bool = False  # it only thinks aloud, or answers another agent
 
-    def run(self) -> None:
+    def run(self, caller: int) -> None:
+        """`caller` seeds the call's key."""
         memory, call, agent = self.memory, self.call, self.facts.event.agent
-        if call.key is not None:
+        args, renumbered = self.facts.args, False
+        if args is not None and call.key is not None:
+            renumbered = counters.is_renumbered(memory, args, caller, call.key)
+            if renumbered and (plain := counters.without_counters(self.facts)):
+                self.facts, call.key = plain, fingerprint(plain.args or b"", caller)
+                call.result = None if plain.output is None else fingerprint(plain.output)
             answer = digest(b"%d" % (call.result or 0), call.key)
             same_answer = memory.check_and_add(answer)
             call.repeated = memory.check_and_add(digest(b"", call.key)) or same_answer
             if call.repeated:
                 self.basis = "answers"
                 self.novelty = self._compare_repeat(call.key, answer if same_answer else None)
-        if not call.repeated and self.facts.output is not None:
-            self.basis, self.novelty = self._compare_new_call(self.facts.output)
+        output = self.facts.output
+        if not call.repeated and output is not None:
+            self.basis, self.novelty = self._compare_new_call(output)
+            if self.basis == "receipts":
+                memory.pages = b""  # it may have changed them
+            elif renumbered or self.novelty == "none":
+                self._compare_with_series(output, renumbered)
+        if args is not None and (output is None or len(output) <= _SPEECH_REPLY):
+            self._compare_speech()
         if agent != memory.agent:
             call.handoff = handoffs.is_idle(memory, self.facts, self.novelty)
             memory.agent = agent
+
+    def reads_on(self) -> bool:
+        """Whether it is a recent call again, for another part of the same file."""
+        return self.differs_only_in(sweeps.FILE_POSITION)
 
     def differs_only_in(self, part: re.Pattern[bytes]) -> bool:
         """Whether a recent call had the same arguments, apart from what `part` matches."""
@@ -69,6 +94,33 @@ class Comparison(Struct, gc=False):
             return False
         rest, found = part.subn(b"", self.call.args)
         return found > 0 and any(part.sub(b"", other.args) == rest for other in self.memory.window)
+
+    def _compare_with_series(self, output: bytes, renumbered: bool) -> None:
+        """A new call may be one more page of a second sweep, or one more item of a list."""
+        memory, call, args = self.memory, self.call, self.facts.args
+        if renumbered and sweeps.FILE_POSITION.search(call.args):
+            if (
+                sweeps.was_read_before(memory, self.agent, call.args, output)
+                and self.novelty == "new"
+            ):
+                self.basis, self.novelty = "sweeps", "none"
+        elif self.novelty == "none" and args:
+            # A single such call amid progress does no harm, and is not worth the search.
+            is_stalled = any(other.gain != "progress" for other in memory.window[-3:])
+            if is_stalled and lists.take_item(memory, call, args):
+                self.basis = "lists"
+
+    def _compare_speech(self) -> None:
+        """Of a call that only says something, the reply tells nothing."""
+        tool = self.facts.tool
+        if tool.runs_code:
+            if is_inert(self.facts):
+                self.basis, self.novelty = "command", "none"
+        elif tool.may_speak:
+            found = speech.of_call(self.memory, self.facts, self.settings.ignore_args)
+            self.speaks = found is not None
+            if found not in (None, "new"):
+                self.basis, self.novelty = "speech", found
 
     def _compare_repeat(self, key: int, known_answer: bytes | None) -> Novelty:
         """`known_answer` is the output's digest, if the call has returned exactly that before."""
@@ -96,7 +148,8 @@ class Comparison(Struct, gc=False):
     def _compare_new_call(self, output: bytes) -> tuple[Basis, Novelty]:
         memory, agent, facts = self.memory, self.agent, self.facts
         size, kind = len(output), facts.tool.kind
-        if facts.failure in _ERROR_MESSAGES or (size <= MESSAGE and facts.empty):
+        is_nothing = size <= MESSAGE and (facts.empty or facts.wraps_an_error)
+        if is_nothing or facts.failure in _ERROR_MESSAGES:
             asked = b"%s %s" % (self.call.tool.encode(), facts.args or b"")
             return "failures", novelty.of_failure(memory, agent, asked, output)
         asks = size > MESSAGE and kind in ("reads", "unknown") and _QUESTION.search(self.call.args)
@@ -115,5 +168,7 @@ class Comparison(Struct, gc=False):
         """Whether a click like the last ones leads to the same page, its refs renumbered."""
         if not self.differs_only_in(ELEMENT_REF):
             return False
+        if any(other.result == self.call.result for other in self.memory.window[-2:]):
+            return False  # the refs are as they were, so this one is another element
         page = novelty.without_noise(self.memory, self.agent, output)
         return page is not None and self.memory.check_and_add(page)

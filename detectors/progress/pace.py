@@ -4,7 +4,9 @@ import re
 
 from ...schemas.events import ToolCall
 from ...schemas.rules import Rules
+from ..classify.replies import MESSAGE, is_finished
 from ..classify.tools import tool_named
+from ..state.memory import Wait
 from ..state.window import Call, Window
 from .comparison import Comparison
 
@@ -14,6 +16,8 @@ _SLEEP = re.compile(rb'(?:\{"\w+":")?sleep [\d.]+[smh]?(?:"\})?')
 _LONG_SLEEP = re.compile(rb"sleep (?:[3-9]\d|\d{3}|\d+m)")
 _BLOCKS = re.compile(rb'"(?:yield|wait|block)\w*":(?:true|[1-9])')
 _BLOCKED_SECONDS = 5.0
+_SHORT_WAIT = 0.6  # of `pace_seconds`
+_POLL_SECONDS, _RETRY_SECONDS = 0.5, 2.5  # on average; anything faster is not waiting
 
 
 def follows_a_long_gap(window: Window, event: ToolCall, settings: Rules) -> bool:
@@ -36,11 +40,52 @@ def is_backing_off(c: Comparison) -> bool:
             break
         waits.append(later.ts - earlier.ts)
         later = earlier
+    return is_back_off(waits[::-1])
+
+
+def is_back_off(waits: list[float]) -> bool:
+    """
+    >>> is_back_off([1, 2, 4]), is_back_off([1, 8, 8]), is_back_off([4, 4, 4])
+    (True, True, False)
+    """
     if len(waits) < 2:
         return False
-    last, *before = waits
-    capped = last >= max(_CAPPED * max(before[-1], 1), max(before) / 2)
+    *before, last = waits
+    capped = last >= max(_CAPPED * max(before[0], 1), max(before) / 2)
     return capped or last >= max(_BACK_OFF * max(before), 1)
+
+
+def is_a_short_wait(seconds: float, polls: int, failing: bool, settings: Rules) -> bool:
+    """Whether these polls, or retries, have lasted only a minute or so, and are no busy loop."""
+    least = polls * (_RETRY_SECONDS if failing else _POLL_SECONDS)
+    return least <= seconds < settings.progress.pace_seconds * _SHORT_WAIT
+
+
+def waits_briefly(c: Comparison) -> bool:
+    """Whether this repeat belongs to a wait that is still short. It is added to that wait."""
+    memory, ts = c.memory, c.call.ts
+    began = memory.window[-1].ts if memory.window else None
+    if ts is None or began is None or not c.call.repeated:
+        return False
+    if memory.wait is None and _is_a_poll(c):
+        memory.wait = Wait(began)
+    if memory.wait is None:
+        return False
+    memory.wait.polls += 1
+    return is_a_short_wait(ts - memory.wait.since, memory.wait.polls, c.facts.failed, c.settings)
+
+
+def _is_a_poll(c: Comparison) -> bool:
+    """Whether the reply says to wait, or the agent shows that it means to."""
+    facts, last = c.facts, c.memory.window[-1]
+    if facts.failed:
+        return facts.service_error or bool(facts.waiting) or _is_sleep(last)
+    if facts.tool.kind == "acts":
+        return False
+    if facts.waiting or _is_sleep(last) or (b"sleep " in last.args and not _is_sleep(c.call)):
+        return True
+    asks_again = facts.tool.polls and bool(facts.parsed_args) and last.key == c.call.key
+    return asks_again and not is_finished((facts.output or b"")[:MESSAGE])
 
 
 def is_in_a_parallel_batch(c: Comparison) -> bool:
@@ -58,9 +103,15 @@ def is_in_a_parallel_batch(c: Comparison) -> bool:
 
 
 def sleeps_between_calls(c: Comparison) -> bool:
-    """Whether it only lets time pass between other calls, which are then the ones to judge."""
+    """Whether it only lets time pass: between other calls, which are then judged, or for long."""
     call, window = c.call, c.memory.window
-    return bool(window) and window[-1].key != call.key and _is_sleep(call)
+    if not (window and _is_sleep(call)):
+        return False
+    if window[-1].key != call.key:
+        return True
+    before = window[-1].ts
+    slept = 0.0 if call.ts is None or before is None else call.ts - before
+    return slept >= c.settings.progress.pace_seconds / 3 and not c.facts.failed
 
 
 def polls_slowly(c: Comparison) -> bool:

@@ -8,15 +8,17 @@ from typing import get_args
 from msgspec import Struct
 
 from ..classify.replies import RECEIPT
-from ..state.window import Gain
+from ..state.window import Gain, since_progress
 from ..text.similarity import reworded
 from . import pace
 from .comparison import ELEMENT_REF, Basis, Comparison
+from .lists import names_another_item
 from .novelty import Novelty
 
-_FILE_POSITION = re.compile(
-    rb"""sed -n ['"\\]*\d+,\d+p|tail -n ?\+\d+|"(?:offset|(?:start|end)_line)":\d+"""
-)
+_LONG_PAGE = 1000  # bytes
+_NUMBER = re.compile(rb"\d+")
+_EMPTY_ITEMS = 12
+_WORDS_AROUND_AN_ITEM = 10
 
 
 class ProgressRule(Struct, frozen=True):
@@ -39,7 +41,7 @@ def is_routine_step(c: Comparison) -> bool:
 def _reads_past_the_end(c: Comparison) -> bool:
     """Whether it reads further on in a file, and prints nothing again."""
     acts = c.facts.tool.kind == "acts"
-    return c.facts.output == b"" and not acts and c.differs_only_in(_FILE_POSITION)
+    return c.facts.output == b"" and not acts and c.reads_on()
 
 
 def _rewords_a_recent_call(c: Comparison) -> bool:
@@ -58,6 +60,37 @@ def _repeats_a_click(c: Comparison) -> bool:
     return c.differs_only_in(ELEMENT_REF) and c.memory.window[-1].gain == "nothing"
 
 
+def _asks_about_another_item(c: Comparison) -> bool:
+    """That another file or record gives the same answer is worth knowing.
+
+    Not so a search, which may only be reworded, or a failure. Empty answers may be guesses, if they
+    are many or the items are numbers.
+    """
+    call, window, facts = c.call, c.memory.window, c.facts
+    before = [other for other in window[-2:] if other.result == call.result]
+    if not before or c.basis not in ("lines", "results", "failures") or facts.failed:
+        return False
+    if (facts.args or b"").count(b" ") > _WORDS_AROUND_AN_ITEM or facts.asks_a_question:
+        return False
+    if c.basis == "failures":
+        is_long = len(since_progress(window)) >= _EMPTY_ITEMS
+        if is_long or facts.wraps_an_error or c.differs_only_in(_NUMBER):
+            return False
+    return any(names_another_item(call, other) for other in before) and not c.reads_on()
+
+
+def _acts_on_the_same_page(c: Comparison) -> bool:
+    """Whether it calculates, takes a note or ticks a box, and is shown the screen as before."""
+    call, facts = c.call, c.facts
+    if len(facts.output or b"") < _LONG_PAGE or facts.failure == "error" or c.reads_on():
+        return False
+    if facts.tool.kind == "clicks" or facts.tool.effects.only_thinks:
+        return True
+    # What another tool has returned too is not this tool's answer.
+    shown = [other for other in c.memory.window if other.result == call.result]
+    return any(other.tool != call.tool for other in shown) or len(shown) == c.settings.window_size
+
+
 # The first that applies says what the call gained.
 RULES = (
     ProgressRule("idle_handoff", "nothing", when=attrgetter("call.handoff")),
@@ -65,8 +98,14 @@ RULES = (
     ProgressRule("new_failure", "excused", novelty="slight", basis="failures"),
     ProgressRule("hardly_new", "excused", novelty="slight"),
     # From here on, the output holds nothing new.
+    ProgressRule("only_echoes", "nothing", basis="command"),
+    ProgressRule("restated_words", "nothing", basis="speech"),
+    ProgressRule("read_before", "nothing", basis="sweeps"),
     ProgressRule("routine_step", "excused", basis="answers", when=is_routine_step),
     ProgressRule("same_answer", "nothing", basis="answers"),
+    ProgressRule("listed_item", "excused", basis="lists"),
+    ProgressRule("other_item", "excused", when=_asks_about_another_item),
+    ProgressRule("action_on_page", "excused", basis="lines", when=_acts_on_the_same_page),
     ProgressRule("same_failure", "nothing", basis="failures"),
     ProgressRule("same_results", "nothing", basis="results"),
     ProgressRule("same_page", "nothing", basis="pages"),

@@ -1,22 +1,30 @@
 """How much a call that gained nothing counts on the ladder."""
 
+from ..classify.replies import RECEIPT
 from ..state.window import WARN_ONLY, Weight, since_progress
+from . import pace
 from .comparison import Comparison
 from .rules import is_routine_step
 
+_SWEEP = 20  # calls in a row that look again
 _PAGE = 4000  # bytes: a longer output may be a whole screen, which need not show what the call did
 
 
 def weight_of(c: Comparison) -> Weight:
-    """Looking at something once more, after other work, is never enough for a stop."""
-    if c.after_other_work and c.second_sighting and not is_routine_step(c):
+    """A short wait is never enough for a stop, nor is looking at a few things once more."""
+    if pace.waits_briefly(c):
         return WARN_ONLY
+    if c.basis == "sweeps" or (c.after_other_work and c.second_sighting and not is_routine_step(c)):
+        is_a_sweep = len(since_progress(c.memory.window)) >= min(_SWEEP, c.settings.window_size)
+        return "single" if is_a_sweep else WARN_ONLY
     return "double" if _is_futile(c) else "single"
 
 
 def _is_futile(c: Comparison) -> bool:
     """Whether the agent has just seen that this gains nothing, and was not told to wait."""
     call, window, output = c.call, c.memory.window, c.facts.output or b""
+    if c.facts.tool.moves and len(output) < RECEIPT and not c.facts.failed:
+        return False
     idle = since_progress(window)
     if len(output) >= _PAGE:
         idle = idle[-1:]

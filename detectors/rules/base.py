@@ -9,6 +9,7 @@ from msgspec import Struct
 from ...schemas.decisions import Action
 from ...schemas.rules import Rules, RuleSettings
 from ..classify.facts import CallFacts
+from ..progress.rules import ProgressRule
 from ..state.session import Session
 from .findings import Hit, Proposal, StrategyLabel
 
@@ -69,11 +70,26 @@ class LoopRule(Rule, frozen=True):
         raise NotImplementedError
 
 
+class TurnRule(Rule, frozen=True):
+    """Fires on one kind of model turn that gains nothing. Its hits join those of the loop rules.
+
+    Its `name` is also its strategy.
+    """
+
+    lifted_by_user_turn = True
+    fires_on: ClassVar[ProgressRule]
+    least_hits: ClassVar[int] = 1
+
+    def describe(self, quote: str) -> tuple[str, str]:
+        """The reason, for an operator, and the advice, for the model. `quote` is from the turn."""
+        raise NotImplementedError
+
+
 class LimitRule(Rule, frozen=True):
     """Counts something for the session as a whole, and proposes a level directly."""
 
     def check(self, session: Session, tick: float | None) -> Sequence[Proposal]:
-        """Runs after each call, checkpoint, `session_start`, family total and tick.
+        """Runs after each call, model turn, checkpoint, `session_start`, family total and tick.
 
         `tick` is the log's time if the event is a tick.
         """

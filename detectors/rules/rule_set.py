@@ -7,7 +7,7 @@ from ...schemas.rules import Rules
 from ..state.session import Session
 from ..state.window import Call
 from . import RULES
-from .base import LimitRule, LoopRule, Rule
+from .base import LimitRule, LoopRule, Rule, TurnRule
 from .findings import Finding
 
 
@@ -18,6 +18,7 @@ class RuleSet:
         self.ignore_args = frozenset(settings.ignore_args)
         loops = [rule for rule in enabled if isinstance(rule, LoopRule)]
         self._loops = {shadow: [r for r in loops if r.shadow == shadow] for shadow in (False, True)}
+        self.turn_rules = {r.fires_on.name: r for r in enabled if isinstance(r, TurnRule)}
         self.limits = [rule for rule in enabled if isinstance(rule, LimitRule)]
         self.timed = [r for r in self.limits if type(r).deadlines is not LimitRule.deadlines]
         self.stateful = [rule for rule in enabled if type(rule).observe is not Rule.observe]

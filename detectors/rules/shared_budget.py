@@ -7,7 +7,6 @@ when a scope is near its cap or over it. So this rule has no settings and no pla
 from collections.abc import Iterator
 
 from ...schemas.budgets import SharedBudget, dollars, name_of
-from ...schemas.events import Labels
 from ...schemas.policy import Policy
 from ..state.holds import BudgetHold, Holds
 from ..state.session import LadderState, Session
@@ -15,7 +14,6 @@ from .findings import Finding, Proposal, StrategyLabel
 
 STRATEGY = "shared_budget"
 LABEL = StrategyLabel("Shared budget", "at a budget that it shares")
-_MAX_LABELS = 32  # that a decision may carry
 
 Held = tuple[str, SharedBudget, str, BudgetHold]  # a budget's id, the budget, a scope and its hold
 
@@ -72,20 +70,6 @@ def lift_due(policy: Policy, holds: Holds, session: Session, at: float) -> float
         if is_stopped(state)
     ]
     return min(due) if due and not session.ended else None
-
-
-def set_labels_aside(policy: Policy, session: Session) -> Labels:
-    """An event's labels replace its session's. Those that a budget goes by must outlast that."""
-    wanted = {budget.label for budget in policy.budgets.values()}
-    kept = {name: value for name, value in (session.labels or {}).items() if name in wanted}
-    session.rule_states[STRATEGY] = kept
-    return kept
-
-
-def put_labels_back(session: Session, kept: Labels, same_run: bool) -> None:
-    """A run that starts afresh has dropped what was set aside; one that is resumed has not."""
-    if session.rule_states.pop(STRATEGY, None) or same_run:
-        session.labels = dict([*(kept | (session.labels or {})).items()][:_MAX_LABELS])
 
 
 def _held(

@@ -5,12 +5,24 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest as fingerprint
 
+from .talk import Talk
 from .window import Call
 
 _SEEN_BYTES = 960  # 240 digests: the last 80 calls or so
 _LINES_BYTES = 2048  # 512 lines
+_OUTPUTS_BYTES, _OUTPUT_BYTES, _OUTPUTS = 1000, 700, 3
+_FIRST_PAGES_BYTES, RECENT_PAGES_BYTES = 256, 24
 _PARDONED = 64
 _CITED = 24
+
+CUT = b"\n\0"  # ends an output that is remembered only in part
+
+
+class Wait(Struct, array_like=True, gc=False):
+    """Since when an agent has been told, with no progress, that work is under way."""
+
+    since: float
+    polls: int = 0
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -22,6 +34,12 @@ class Memory(Struct, array_like=True, gc=False):
     pardoned: list[int] = []  # fingerprints of calls and results that an operator has allowed
     agent: str | None = None  # who made the last call
     cited: list[int] = []  # the same for the loops behind the last decisions, which a pardon allows
+    talk: Talk | None = None
+    outputs: list[bytes] = []  # the starts of the last new ones, latest first: they may hold a list
+    pages: bytes = b""  # two-byte digests of a few lines from each page that it has read
+    furthest: int = 0  # the highest position at which such a page began
+    outlines: dict[int, int] = {}  # the last calls' keys, by a fingerprint that leaves out digits
+    wait: Wait | None = None
 
     def check_and_add(self, digest: bytes) -> bool:
         """Add the digest, and return whether it was there already."""
@@ -47,12 +65,30 @@ class Memory(Struct, array_like=True, gc=False):
         self.lines += b"".join(digests)
         del self.lines[:-_LINES_BYTES]
 
+    def add_output(self, output: bytes) -> None:
+        """Earlier ones are kept as far as there is room."""
+        latest = output if len(output) <= _OUTPUT_BYTES else output[:_OUTPUT_BYTES] + CUT
+        kept, room = [latest], _OUTPUTS_BYTES - len(latest)
+        for older in self.outputs[: _OUTPUTS - 1]:
+            if len(older) > room:
+                kept.append(older[:room] + CUT)
+                break
+            kept.append(older)
+            room -= len(older)
+        self.outputs = kept
+
+    def add_page(self, digests: Iterable[bytes]) -> None:
+        """The first pages are kept, since a second sweep starts with them, and the last few."""
+        pages = self.pages + b"".join(digests)
+        self.pages = pages[:_FIRST_PAGES_BYTES] + pages[_FIRST_PAGES_BYTES:][-RECENT_PAGES_BYTES:]
+
     def forget(self) -> None:
-        self.window = []
+        self.window, self.talk, self.wait = [], None, None
         self.forget_outputs()
 
     def forget_outputs(self) -> None:
         self.seen, self.lines = bytearray(), bytearray()
+        self.outputs, self.pages = [], b""
 
     def cite_loop(self) -> None:
         """Keep what the session is repeating, since a pardon may come after the window moves on."""
@@ -72,6 +108,8 @@ class Memory(Struct, array_like=True, gc=False):
     def _repeated(self) -> list[int]:
         """The calls that made no progress, and the replies of those that were no repeats."""
         calls = [call for call in self.window if call.gain != "progress"]
+        if self.talk and self.talk.last:
+            calls.append(self.talk.last)
         replies = [_reply_of(call) for call in calls if not call.repeated]
         return [each for each in (*(call.key for call in calls), *replies) if each is not None]
 

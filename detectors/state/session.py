@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from ...schemas.bounds import Bounds, Contract
 from ...schemas.decisions import Action
-from ...schemas.events import Event, Labels
+from ...schemas.events import MAX_LABELS, Event, Labels
 from . import duplicates
 from .memory import Memory
 from .meter import Meter, Usage
@@ -25,6 +25,7 @@ class LadderState(Struct, array_like=True, gc=False):
     hits: int = 0
     calls_after_stop: int = 0
     reason: str = ""  # of an operator's stop, to tell each later run
+    turn_hits: int = 0  # those of `hits` that model turns brought
 
     @property
     def ignored(self) -> int:
@@ -73,6 +74,7 @@ class Session(Struct, array_like=True, gc=False):
     rule_states: dict[str, Any] = {}  # by the name of the rule: see `Rule.state_in`
     runs: Runs = field(default_factory=Runs)
     resends: Resends = field(default_factory=Resends)
+    awaits_call: bool = False  # there has been a model turn since the last tool call
 
     @property
     def level(self) -> Action:
@@ -126,8 +128,9 @@ class Session(Struct, array_like=True, gc=False):
             self.agent = event.agent
         if event.parent_session_id and not self.parent:
             self.parent = event.parent_session_id
-        if event.labels:
-            self.labels = event.labels
+        if event.labels and event.labels != self.labels:
+            merged = (self.labels or {}) | event.labels
+            self.labels = merged if len(merged) <= MAX_LABELS else event.labels
 
     def run_clocks(self, event: Event, logged_at: float | None) -> None:
         """Count the time up to an agent's event that has just been accepted."""
@@ -140,7 +143,7 @@ class Session(Struct, array_like=True, gc=False):
     def forget_evidence(self) -> None:
         """Forget what the rules have seen of its calls. Its usage and its level stay."""
         self.memory.forget()
-        self.turn_calls, self.rule_states = 0, {}
+        self.turn_calls, self.awaits_call, self.rule_states = 0, False, {}
 
     def without_its_run(self) -> "Session":
         """What outlasts a run: what tells it from the next, and what is needed to lift its stop."""

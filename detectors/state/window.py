@@ -34,6 +34,7 @@ class Call(Struct, array_like=True, gc=False):
     repeated: bool = False  # this very call was made before
     spared: bool = False  # pardoned, backing off, parallel or a wait: no rule fires on it
     handoff: bool = False  # it only passed the turn back to the agent that called before
+    in_long_list: bool = False  # it took an item from a list that is remembered only in part
 
     @property
     def label(self) -> str:

@@ -8,7 +8,8 @@ from loopwarden.detectors import Session, Warden, judge
 from loopwarden.detectors.rules import LOOP_STRATEGIES
 from loopwarden.schemas import Policy
 from tests.detectors.scenarios import HEALTHY, steps
-from tests.support.runs import actions, call, fresh, judged, repeat, session, stopped_at
+from tests.detectors.scenarios.items import page
+from tests.support.runs import actions, call, fresh, judged, repeat, session, stopped_at, turn
 
 
 def rounds(*calls):
@@ -24,6 +25,11 @@ LOOPS = {
     "cycle_detection": (rounds(*(call(t, "x", t) for t in ("plan", "try", "undo"))), 6, 8),
     "output_stagnation": ([call("try", n, "denied", status="error") for n in range(30)], 3, 5),
     "state_cycle": ([call("go", n, f"room {n}", state=n % 3) for n in range(30)], 5, 9),
+    "empty_replies": ([turn("")] * 30, 3, 7),
+    "repeated_refusal": ([turn("400 prompt is too long", status="error")] * 30, 3, 7),
+    "restated_plan": ([turn("I will run the tests now.")] * 30, 4, 8),
+    "courtesy_exchange": (rounds(turn("Thanks!", agent="a"), turn("Bye!", agent="b")), 6, 9),
+    "degenerate_reply": ([turn("and so on " * 99)] * 30, 0, 2),
 }
 each_detector = pytest.mark.parametrize("name", sorted(LOOP_STRATEGIES))
 
@@ -40,7 +46,7 @@ def test_it_fires_at_the_exact_call(name):
     assert actions(decisions) == [(warn, "warn"), (stop, "stop"), (stop + 3, "escalate")]
     assert {decision.strategy for decision in decisions} == {name}
     assert decisions[1].evidence.seqs[-1] == stop
-    assert run[stop]["tool"] in decisions[0].advice
+    assert run[stop].get("tool", "") in decisions[0].advice
 
 
 @each_detector
@@ -107,3 +113,17 @@ def test_the_circuit_breaker_counts_since_a_person_spoke():
 
 def test_a_long_healthy_run_stays_under_the_circuit_breaker():
     assert judged(fresh(1500)) == []
+
+
+def test_a_second_sweep_through_a_long_file_is_stopped_wherever_its_pages_start():
+    def sweep(first, size):
+        starts = range(first, 4000, size)
+        return [call("read_file", {"path": "a.py", "offset": n}, page(n, size)) for n in starts]
+
+    for again in (sweep(1, 40), sweep(21, 40), sweep(8, 50)):
+        assert 120 <= stopped_at(judged(sweep(1, 40) + again, gap=5)) <= 125
+
+
+@pytest.mark.parametrize(("gap", "stop"), [(0.1, 7), (1, 91), (5, 19), (20, 7), (None, 7)])
+def test_a_wait_is_judged_by_time_unless_it_is_a_busy_loop(gap, stop):
+    assert stopped_at(judged(repeat(200, tool="get_job", output="pending"), gap)) == stop

@@ -7,6 +7,7 @@ import pytest
 from loopwarden.detectors import Holds, Session, judge
 from loopwarden.detectors.processor import SessionProcessor
 from loopwarden.detectors.progress.rules import EXCUSES, RULES
+from loopwarden.detectors.progress.turns import TURN_RULES
 from loopwarden.detectors.rules import LABELS
 from loopwarden.detectors.transitions import TRANSITIONS
 from loopwarden.schemas import InvalidEvent, Policy, event_from
@@ -14,7 +15,7 @@ from loopwarden.schemas.events import EVENT_TYPES, Hold
 from tests.detectors.scenarios import HEALTHY, STUCK, steps
 from tests.support.data import ROOT
 from tests.support.random_logs import POLICIES, random_log
-from tests.support.runs import call, repeat, session
+from tests.support.runs import call, repeat, session, turn
 
 
 def results(*steps, policy=None):
@@ -62,19 +63,20 @@ def test_judge_applies_a_hold_and_leaves_the_session_alone():
 
 def test_every_progress_rule_applies_to_some_run():
     scenarios = [session(steps(run), 5) for run in (HEALTHY | STUCK).values()]
+    scenarios.append(session([*[turn("")] * 5, {"type": "pardon"}, *[turn("")] * 2]))
     random_logs = [[event for event, _ in random_log(seed)] for seed in range(30)]
     applied = {
         result.progress
         for events in scenarios + random_logs
         for result in map(SessionProcessor().process, events)
     }
-    assert applied - {None} == {*RULES, *EXCUSES}
+    assert applied - {None} == {*RULES, *EXCUSES, *TURN_RULES}
 
 
 def test_the_manual_lists_the_progress_rules_in_order():
     page = (ROOT / "docs/detectors.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| (progress|nothing|excused) \|", page, re.MULTILINE)
-    assert listed == [(rule.name, rule.gain) for rule in (*RULES, *EXCUSES)]
+    assert listed == [(rule.name, rule.gain) for rule in (*RULES, *EXCUSES, *TURN_RULES)]
 
 
 def test_every_strategy_has_a_label():

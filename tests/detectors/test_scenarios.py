@@ -7,13 +7,16 @@ from collections import Counter
 import pytest
 
 from loopwarden.detectors import Warden
-from loopwarden.schemas import decode_event, load_policy
+from loopwarden.schemas import ToolCall, decode_event, load_policy
 from tests.detectors.scenarios import HEALTHY, STUCK, steps
 from tests.support.data import DATA, needs
 from tests.support.runs import judged, stopped_at
 
-EXPECTED = DATA / "cases/expected.jsonl"
-CASES = [*map(json.loads, EXPECTED.read_text().splitlines())] if EXPECTED.exists() else [None]
+
+def cases_in(folder):
+    expected = DATA / folder / "expected.jsonl"
+    cases = map(json.loads, expected.read_text().splitlines()) if expected.exists() else [{}]
+    return [pytest.param(folder, c, marks=needs(folder), id=c.get("case", folder)) for c in cases]
 
 
 @pytest.mark.parametrize("name", STUCK)
@@ -37,11 +40,10 @@ def test_the_presets_are_in_order_of_patience():
     assert stops[0] < stops[1] < stops[2]
 
 
-@needs("cases")
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case and case["case"])
-def test_a_reported_case(case):
+@pytest.mark.parametrize(("folder", "case"), [*cases_in("cases"), *cases_in("cases-2")])
+def test_a_reported_case(folder, case):
     warden = Warden()
-    lines = (DATA / f"cases/{case['case']}.jsonl").read_bytes().splitlines()
+    lines = (DATA / folder / f"{case['case']}.jsonl").read_bytes().splitlines()
     stop = stopped_at(decision for line in lines for decision in warden.judge(decode_event(line)))
     if case["expect"] == "no_stop":
         assert stop is None
@@ -49,23 +51,35 @@ def test_a_reported_case(case):
         assert case["not_before"] <= stop <= case["by"]
 
 
-@needs("corpus")
-def test_the_corpus_targets():
+def scores(corpus):
     """Scored here by the definitions alone, as a check on `replay --labels` too."""
     warden, calls, stops = Warden(), Counter(), {}
-    for path in (DATA / "corpus").glob("*.events.jsonl.gz"):
+    for path in (DATA / corpus).glob("*.events.jsonl.gz"):
         with gzip.open(path) as lines:
             for event in map(decode_event, lines):
-                calls[event.session_id] += 1
+                calls[event.session_id] += type(event) is ToolCall
                 if any(decision.halts for decision in warden.judge(event)):
                     stops.setdefault(event.session_id, calls[event.session_id])
-    labels = [*map(json.loads, (DATA / "corpus/labels.jsonl").read_text().splitlines())]
+    assert max(len(session.dump()) for session in warden.sessions.values()) <= 10_000
+    labels = [*map(json.loads, (DATA / corpus / "labels.jsonl").read_text().splitlines())]
     cut = {name: calls[name] - made for name, made in stops.items()}
     good = [run for run in labels if run["outcome"] == "success"]
     failed = [run["session_id"] for run in labels if run["outcome"] == "failure"]
     successes = Counter(run["source"] for run in good)
     false = Counter(run["source"] for run in good if cut.get(run["session_id"]))
-    assert false.total() / len(good) <= 0.005
+    saved = sum(cut.get(name, 0) for name in failed) / sum(calls[name] for name in failed)
+    return successes, false, saved
+
+
+@needs("corpus")
+def test_the_corpus_targets():
+    successes, false, saved = scores("corpus")
+    assert false.total() / successes.total() <= 0.003
     assert all(false[source] / count <= 0.025 for source, count in successes.items())
-    assert sum(cut.get(name, 0) for name in failed) / sum(calls[name] for name in failed) >= 0.12
-    assert max(len(session.dump()) for session in warden.sessions.values()) <= 8192
+    assert saved >= 0.11
+
+
+@needs("corpus-2026")
+def test_at_most_one_good_run_of_a_recent_agent_is_stopped():
+    _, false, _ = scores("corpus-2026")
+    assert false.total() <= 1

@@ -15,7 +15,7 @@ from loopwarden.detectors import Holds, Session, Warden, judge
 from loopwarden.schemas import LoopwardenError, Policy, decode_decision, encode, event_from
 from loopwarden.schemas.events import EVENT_TYPES
 from tests.support.data import ROOT
-from tests.support.runs import actions, call, repeat, session
+from tests.support.runs import actions, call, repeat, session, turn
 
 STORED = Path(__file__).parent / "stored"
 
@@ -30,8 +30,15 @@ def test_state_is_small_and_flat_whatever_the_calls():
     for event in session([*steps * 100, call(output=text(25_000))], gap=1):
         warden.judge(event)
         sizes.append(len(warden.sessions["run"].dump()))
-    assert max(sizes) <= 8192
     assert max(sizes) < 1.1 * sizes[100]
+    pages = [
+        call("t" * 256, {"text": "a" * 200, "offset": n}, text(99), state=n) for n in range(99)
+    ]
+    talk = [turn(text(99), agent="a" * 256, status=s) for s in ["ok"] * 9 + ["error"] * 30]
+    for event in session([*pages, *talk], gap=1):
+        warden.judge(msgspec.structs.replace(event, seq=None, id=str(event.seq)))
+        sizes.append(len(warden.sessions["run"].dump()))
+    assert max(sizes) <= 10_500
 
 
 def test_state_of_format_1_opens_and_carries_on():

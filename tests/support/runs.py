@@ -12,6 +12,10 @@ def call(tool="bash", args="ls", output="main.py", **fields):
     return {"tool": tool, "args": args, "output": output, **fields}
 
 
+def turn(text, **fields):
+    return {"type": "model_turn", "text": text, **fields}
+
+
 def repeat(count, **fields):
     return [call(**fields)] * count
 

@@ -162,8 +162,8 @@ def slow_calls_that_time_out(rng):
 @stuck
 def a_fast_poll_of_a_dead_job(rng):
     for n in itertools.count():
-        status = {"state": "running", "percent": 40, "elapsed_seconds": 2 * n}
-        yield call("job_status", {"id": 7}, status, wait=2)
+        status = {"state": "running", "percent": 40, "elapsed_seconds": 6 * n}
+        yield call("job_status", {"id": 7}, status, wait=6)
 
 
 @stuck
