@@ -11,6 +11,7 @@ import hmac
 import os
 import re
 import secrets
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -19,10 +20,11 @@ import orjson
 
 from ..detectors.classify.facts import CallFacts, classify
 from ..detectors.classify.replies import RECEIPT
+from ..detectors.classify.turns import classify_turn
 from ..detectors.text import noise
 from ..detectors.text.values import as_bytes
 from ..schemas.errors import LoopwardenError
-from ..schemas.events import CONTENT_FIELDS, Checkpoint, Event, Pardon, Stop, ToolCall
+from ..schemas.events import CONTENT_FIELDS, Checkpoint, Event, ModelTurn, Pardon, Stop, ToolCall
 from .redaction import Redactor
 
 E = TypeVar("E", bound=Event)
@@ -34,13 +36,21 @@ _MOST_DENOISED = 2**20
 _LONGEST_PIECE = 2**15
 _BREAKS = re.compile(rb'(\\n|,[" ]|><)')
 _PIECES = re.compile(rb"(?:[^\n,]*[\n,]){0,200}")
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+_TURN_FORMS = {
+    "text": "*",
+    "degenerate": "* " * 24,
+    "refusal": "invalid request *",
+    "outage": "service error *",
+    "error": "*",
+}
 
 
 class Scrubber:
     """Redacts secrets, and clips values of more than `max_bytes`.
 
-    `private` sends digests in place of all arguments, outputs and states. `patterns` are further
-    regular expressions for secrets. Processes that share a session need to share a `key`.
+    `private` sends digests in place of all arguments, outputs, texts and states. `patterns` are
+    further regular expressions for secrets. Processes that share a session need to share a `key`.
 
     >>> Scrubber(key="k").value("postgres://app:hunter2@db/shop")
     'postgres://app:[redacted sha256:0cd9cde64b418f83]@db/shop'
@@ -87,6 +97,8 @@ class Scrubber:
     def _content(self, event: Event) -> dict[str, Any]:
         if isinstance(event, ToolCall):
             return self._content_of_call(event)
+        if isinstance(event, ModelTurn):
+            return {"text": self._sealed_text(event) if self._private else self._text(event.text)}
         names = next((CONTENT_FIELDS[k] for k in type(event).__mro__ if k in CONTENT_FIELDS), ())
         content = {name: getattr(event, name) for name in names}
         if self._private:
@@ -115,6 +127,12 @@ class Scrubber:
             return self._redacted(each)
         return self.value(classify(call).parsed_args)
 
+    def _text(self, value: Any) -> Any:
+        """Both ends are kept even with no line break to cut at, as in a reply of one word."""
+        whole = self.value(value, sys.maxsize)
+        text = as_bytes(whole) or b""
+        return whole if len(text) <= self._max_bytes else _clipped(text, self._max_bytes, len)
+
     def _redacted(self, value: Any) -> Any:
         if self._redactor is None:
             return value
@@ -132,21 +150,32 @@ class Scrubber:
         sealed = _marked(call, _digests(text, self._keyed, digits))
         return sealed if len(text) < RECEIPT else sealed.ljust(RECEIPT, ".")
 
+    def _sealed_text(self, event: ModelTurn) -> str | None:
+        """A digest, in a form that is classified as the text itself would have been."""
+        turn = classify_turn(event)
+        if turn.kind in ("unknown", "empty"):
+            return None if turn.kind == "unknown" else ""
+        content = turn.gist if turn.failed else _without_noise(turn.text)
+        # One word of letters, since the detectors pass over numbers and ids in prose.
+        word = self._keyed(content)[:24].translate(_DIGITS_AS_LETTERS) + "_"
+        return _TURN_FORMS[turn.kind].replace("*", word)
+
     def _keyed(self, content: bytes) -> str:
         return hmac.digest(self._key, content, "sha256").hex()
 
 
-def _clipped(text: bytes, limit: int) -> str:
-    """Cut after a count of lines or commas, not of bytes, so that noise does not move the cuts."""
-    room = limit // 3
-    head, tail = _whole_pieces(text[:room]), _whole_pieces(text[: -room - 1 : -1])
-    marker = _digests(text[head : len(text) - tail], _plain, 32)
-    return f"{text[:head].decode()}\n[clipped {marker}]\n{text[len(text) - tail :].decode()}"
-
-
 def _whole_pieces(text: bytes) -> int:
+    """Cut after a count of lines or commas, not of bytes, so that noise does not move the cuts."""
     match = _PIECES.match(text)
     return match.end() if match else 0
+
+
+def _clipped(text: bytes, limit: int, kept: Callable[[bytes], int] = _whole_pieces) -> str:
+    """`kept` says how many bytes to keep, of those at either end that there is room for."""
+    room = limit // 3
+    head, tail = kept(text[:room]), len(text) - kept(text[: -room - 1 : -1])
+    start, end = text[:head].decode(errors="ignore"), text[tail:].decode(errors="ignore")
+    return f"{start}\n[clipped {_digests(text[head:tail], _plain, 32)}]\n{end}"
 
 
 def _digests(text: bytes, digest: Callable[[bytes], str], digits: int) -> str:

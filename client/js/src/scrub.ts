@@ -66,6 +66,7 @@ export class Scrubber {
     const scrubbed = (name: string, value: unknown) => {
       if (value === undefined || METADATA.has(name) || CHOICES.has(name)) return value;
       if (name === "args") return this.args(value);
+      if (name === "text") return this.text(value);
       const least = event.type === "checkpoint" && name === "output" ? CHECKPOINT_BYTES : 0;
       return this.value(value, Math.max(this.maxBytes, least));
     };
@@ -75,6 +76,11 @@ export class Scrubber {
   value(value: unknown, maxBytes = this.maxBytes): Json {
     const plain = snapshot(value);
     return fitted(this.#redactor ? this.#redactor.redacted(plain) : plain, maxBytes);
+  }
+
+  /** Keeps both ends even with no line break to cut at, as in a reply of one word. */
+  text(text: unknown): Json {
+    return fitted(this.value(text, Number.POSITIVE_INFINITY), this.maxBytes, (end) => end.length);
   }
 
   /** Keeps the names if clipping each value is enough, since a policy may ignore some. */
@@ -87,17 +93,18 @@ export class Scrubber {
   }
 }
 
-/** Cuts after a count of lines or commas, not of bytes, so that noise does not move the cuts. */
-function fitted(value: Json, limit: number): Json {
+/** `kept` says how many bytes to keep, of those at either end that there is room for. */
+function fitted(value: Json, limit: number, kept = wholePieces): Json {
   const text = Buffer.from(typeof value === "string" ? value : JSON.stringify(value));
   if (text.length <= limit) return value;
   const room = Math.floor(limit / 3);
-  const head = wholePieces(text.subarray(0, room));
-  const tail = text.length - wholePieces(text.subarray(-room).toReversed());
+  const head = kept(text.subarray(0, room));
+  const tail = text.length - kept(text.subarray(-room).toReversed());
   const marker = digests(text.toString("utf8", head, tail));
   return `${text.toString("utf8", 0, head)}\n[clipped ${marker}]\n${text.toString("utf8", tail)}`;
 }
 
+/** Cuts after a count of lines or commas, not of bytes, so that noise does not move the cuts. */
 function wholePieces(bytes: Uint8Array): number {
   const ends = [...bytes.keys()].filter((at) => BREAKS.includes(bytes[at] ?? 0));
   return (ends.slice(0, MOST_PIECES).at(-1) ?? -1) + 1;
