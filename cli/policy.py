@@ -29,7 +29,13 @@ def show(file: str, agent: str | None, tool: str | None) -> None:
     """Print every setting of FILE, or of a preset, as a policy file."""
     policy = load_policy(file)
     settings = _those_set(msgspec.to_builtins(policy.rules(agent, tool)))
-    document = {"version": 1, "idle_seconds": policy.idle_seconds, "defaults": settings}
+    document: dict[str, Any] = {
+        "version": 1,
+        "idle_seconds": policy.idle_seconds,
+        "defaults": settings,
+    }
+    if policy.budgets:
+        document["budgets"] = policy.document["budgets"]
     click.echo(tomli_w.dumps(document), nl=False)
 
 

@@ -98,6 +98,8 @@ def command(
         raise click.UsageError("--since must be earlier than --until")
     if session is not None and (compare or labels or score):
         raise click.UsageError("--session does not go with --compare, --labels or --score")
+    if files and (policy.budgets or (compare and compare.budgets)):
+        print_problem("warning", "budgets across sessions apply only with --from-topic")
     outcomes = read_labels(labels) if labels else {} if score else None
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     summary = ""

@@ -50,6 +50,8 @@ class Supervisor(BaseSupervisor):
         self._scrubber = Scrubber()
         self._active = ActiveDecisions()
         self._unfed: set[str] = set()
+        if self._warden.policy.budgets:
+            log.warning("A `Supervisor` applies no budget across sessions; that needs the workers")
         super().__init__(agent, self._warden.policy.idle_seconds, prices)
 
     def send(self, event: Event) -> None:
