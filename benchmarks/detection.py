@@ -41,7 +41,7 @@ def best_of(times, work):
 
 
 def first_stop(guard, events):
-    """The index among the calls of the one that stops the run."""
+    """The index of the event that stops the run."""
     return next((index for index, stops in enumerate(guard(events)) if stops), None)
 
 
@@ -50,8 +50,9 @@ def outcomes(guard, runs, labels):
     sources = defaultdict(list)
     for name, events in runs.items():
         label, stop = labels[name], first_stop(guard, events)
-        after = 0 if stop is None else len(events) - stop - 1
-        sources[label.source].append((label.outcome == "success", len(events), after))
+        is_call = [type(event) is ToolCall for event in events]
+        after = 0 if stop is None else sum(is_call[stop + 1 :])
+        sources[label.source].append((label.outcome == "success", sum(is_call), after))
     return sources
 
 
@@ -63,27 +64,40 @@ def score(*sources):
     return total
 
 
-def cases_right(guard):
+def recorded(corpus):
+    """The events of each run, and the runs' labels."""
+    runs = defaultdict(list)
+    for path in sorted((DATA / corpus).glob("*.events.jsonl.gz")):
+        for event in map(decode_event, gzip.decompress(path.read_bytes()).splitlines()):
+            runs[event.session_id].append(event)
+    return runs, read_labels(DATA / corpus / "labels.jsonl")
+
+
+def cases_right(guard, folder):
     right = 0
-    for case in map(orjson.loads, (DATA / "cases/expected.jsonl").read_bytes().splitlines()):
-        lines = (DATA / f"cases/{case['case']}.jsonl").read_bytes().splitlines()
-        events = [*map(decode_event, lines)]
+    for case in map(orjson.loads, (folder / "expected.jsonl").read_bytes().splitlines()):
+        events = [*map(decode_event, (folder / f"{case['case']}.jsonl").read_bytes().splitlines())]
         stop = first_stop(guard, events)
         if case["expect"] == "no_stop":
             right += stop is None
         elif stop is not None:
-            call = [event for event in events if type(event) is ToolCall][stop]
-            right += case["not_before"] <= call.seq <= case["by"]
+            right += case["not_before"] <= events[stop].seq <= case["by"]
     return right
 
 
 def accuracy(runs, labels):
     for name, guard in GUARDS.items():
         with quick_edit_distance():
-            sources, right = outcomes(guard, runs, labels).values(), cases_right(guard)
+            sources = outcomes(guard, runs, labels).values()
         total = score(*sources)
         worst = max(each.false_stops for each in map(score, sources) if each.successes >= 30)
-        yield name, f"{total.false_stops:.2%}", f"{worst:.1%}", f"{total.saved:.1%}", right
+        yield name, f"{total.false_stops:.2%}", f"{worst:.1%}", f"{total.saved:.1%}"
+
+
+def cases(folders):
+    for name, guard in GUARDS.items():
+        with quick_edit_distance():
+            yield name, *(cases_right(guard, folder) for folder in folders)
 
 
 def cross_validated(runs, labels):
@@ -187,12 +201,12 @@ def growth(runs):
 def main():
     if not FILES:
         sys.exit(f"no recorded runs in {DATA / 'corpus'}; set LOOPWARDEN_DATA")
-    labels, runs = read_labels(DATA / "corpus/labels.jsonl"), defaultdict(list)
-    for path in FILES:
-        for event in map(decode_event, gzip.decompress(path.read_bytes()).splitlines()):
-            runs[event.session_id].append(event)
-    header = ["Guard", "False stops", "Worst source", "Saved", "Cases right"]
-    table("Accuracy", header, accuracy(runs, labels))
+    header = ["Guard", "False stops", "Worst source", "Saved"]
+    for corpus in sorted(DATA.glob("corpus*")):
+        table(f"Accuracy on {corpus.name}", header, accuracy(*recorded(corpus.name)))
+    folders = sorted(DATA.glob("cases*"))
+    table("Cases right", ["Guard", *(folder.name for folder in folders)], cases(folders))
+    runs, labels = recorded("corpus")
     table("Cross-validation", ["Method", "False stops", "Saved"], cross_validated(runs, labels))
     table("Failures", ["Status", "Calls", "Read as failed without it"], failures_recognised(runs))
     table("Speed", ["Guard", "Calls judged", "Calls a second"], speed(runs))

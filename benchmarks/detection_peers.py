@@ -1,4 +1,4 @@
-"""Loop guards at their defaults. Each takes a run's events, and yields True for a call it stops."""
+"""Loop guards at their defaults. Each yields, for each event of a run, whether it stops there."""
 
 import itertools
 from contextlib import contextmanager
@@ -18,9 +18,7 @@ def loopwarden(policy):
     def guard(events):
         warden = Warden(policy)
         for event in events:
-            stops = any(decision.halts for decision in warden.judge(event))
-            if type(event) is ToolCall:
-                yield stops
+            yield any(decision.halts for decision in warden.judge(event))
 
     return guard
 
@@ -33,10 +31,9 @@ def by_turn(guard):
         for event in events:
             if type(event) is UserTurn:
                 checks.clear()
-            elif type(event) is ToolCall:
-                if event.agent not in checks:
-                    checks[event.agent] = guard()
-                yield checks[event.agent](event)
+            elif type(event) is ToolCall and event.agent not in checks:
+                checks[event.agent] = guard()
+            yield type(event) is ToolCall and checks[event.agent](event)
 
     return guards
 
@@ -82,8 +79,8 @@ def agentguard47():
 
 
 def cap_of_40(events):
-    calls = (event for event in events if type(event) is ToolCall)
-    return (number >= 40 for number, _ in enumerate(calls, 1))
+    calls = itertools.accumulate(type(event) is ToolCall for event in events)
+    return (count >= 40 for count in calls)
 
 
 @contextmanager
