@@ -1,13 +1,16 @@
 """`loopwarden up`"""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ..client.connection import Connection
+from ..client.pricing import Prices
 from .local import StartupProgress, check_forever, data_dir_option, notice, until_signalled
 from .options import PORT, PolicyType, env_option, reloaded_policy_option
+from .reading import prices_option
 
 if TYPE_CHECKING:
     from ..streams.stack import Stack
@@ -16,17 +19,21 @@ if TYPE_CHECKING:
 @click.command("up")
 @data_dir_option
 @reloaded_policy_option
+@prices_option
 @env_option("--prefix", default=Connection.prefix, help="Names the topics and groups.")
 @click.option("--port", "kafka", type=PORT, help="Kafka's port; 9092 if that is free.")
 @click.option("--gateway-port", "gateway", type=PORT, help="4318 if that is free.")
 @click.option("--dashboard-port", "dashboard", type=PORT, help="8321 if that is free.")
-def command(data_dir: Path, policy: str, prefix: str, **ports: int | None) -> None:
+def command(
+    data_dir: Path, policy: str, prices: str | None, prefix: str, **ports: int | None
+) -> None:
     """Run everything on this machine, for your own agents.
 
     Starts Apache Kafka, a worker, the gateway and the fleet app with its dashboard, all on
     loopback. Events, sessions and decisions are kept between runs.
     """
     PolicyType().convert(policy, None, None)  # a mistake should not have to wait for Kafka
+    Prices.load(prices)
     with until_signalled(), StartupProgress() as progress:
         from ..streams.stack import Ports, Stack
 
@@ -35,6 +42,7 @@ def command(data_dir: Path, policy: str, prefix: str, **ports: int | None) -> No
             ports=Ports(**ports),
             prefix=prefix,
             policy=policy,
+            env=os.environ | ({"LOOPWARDEN_PRICES": prices} if prices else {}),
             on_progress=progress,
             on_notice=notice,
         ) as stack:

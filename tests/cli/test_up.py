@@ -5,6 +5,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from loopwarden.client.connection import Connection
+from loopwarden.schemas import ModelTurn
 from loopwarden.schemas.errors import LoopwardenError
 from loopwarden.schemas.wire import encode
 from loopwarden.streams import stack
@@ -23,14 +24,17 @@ def post(gateway, events):
 
 def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spawn, tmp_path):
     policy = tmp_path / "policy.toml"
-    policy.write_text("[defaults.circuit_breaker]\nmax_calls = 4\n")
+    policy.write_text(
+        "[defaults.circuit_breaker]\nmax_calls = 4\n[defaults.bounds]\nmax_cost_usd = 1"
+    )
+    (prices := tmp_path / "prices.toml").write_text("mine = { input = 1, output = 1 }")
     calls = [looping("run-1", 4, args=n, output=f"page {n}")[n] for n in range(4)]
 
     def up():
         ports = (f"--{name}={free_port()}" for name in ("port", "gateway-port", "dashboard-port"))
         process = spawn(
             *("up", "--data-dir", tmp_path / "data", "--prefix", "mine", "--policy", policy),
-            *ports,
+            *("--prices", prices, *ports),
             env={"LOOPWARDEN_TLS": "1"},  # meant for some other Kafka
         )
         return process, *said(process, DIRECTIONS).groups()
@@ -49,6 +53,8 @@ def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spa
     connection = Connection(broker=kafka, prefix="mine")
     (stop,) = eventually(lambda: [d for d in decisions(connection) if d.halts])
     assert (stop.session_id, stop.seq, stop.strategy) == ("run-1", 3, "circuit_breaker")
+    post(gateway, [ModelTurn(session_id="run-2", model="mine", input_tokens=10**6)])
+    eventually(lambda: [d for d in decisions(connection) if d.strategy == "bound_cost"])
 
     (worker,) = (child for child in family(second) if "worker" in child.cmdline())
     worker.kill()
@@ -64,6 +70,7 @@ def test_mistakes_are_reported_before_kafka_starts(cli, tmp_path):
     server, port = taken_port()
     mistakes = {
         ("--policy", tmp_path / "policy.toml"): "window_sise",
+        ("--prices", tmp_path / "prices.toml"): "prices.toml: cannot read the prices",
         ("--port", free_port(), "--gateway-port", port): f"cannot use port {port} for the gateway",
         ("--port", port, "--dashboard-port", port): f"port {port} is given twice",
     }
