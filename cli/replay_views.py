@@ -12,6 +12,7 @@ import orjson
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..client.pricing import BOUND_INPUTS
 from ..history.compare import Change, PolicyComparison
 from ..history.outcomes import Label
 from ..history.readers.report import counted
@@ -27,7 +28,6 @@ from .terminal import decision_line, out, print_decision, print_json_line
 Labels = Mapping[str, Label]
 
 _GAIN_STYLES: dict[str | None, str] = {"progress": "green", "nothing": "yellow"}
-_FEEDS = {"max_cost_usd": "a cost, or tokens of a model with a price", "max_tokens": "tokens"}
 
 
 def decisions(log: Log, policy: Policy, as_json: bool) -> str:
@@ -75,7 +75,7 @@ def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
 def _warn_of_unfed(*replays: Replay) -> None:
     for bound in sorted({bound for replay in replays for bound in replay.unfed}):
         runs = counted(max(replay.unfed[bound] for replay in replays), "run")
-        lacking = _FEEDS.get(bound, "what it counts")
+        lacking = BOUND_INPUTS[bound]
         print_problem("warning", f"nothing feeds {bound} in {runs}: no event gives {lacking}")
 
 
@@ -211,7 +211,7 @@ def _effect(saved: Spend) -> str:
 
 
 def _money(dollars: float, plus: str = "") -> str:
-    digits = 2 if abs(dollars) >= 0.1 else 4
+    digits = 2 if round(abs(dollars), 4) >= 0.1 else 4
     return f"{'-' if dollars < 0 else plus}${abs(dollars):,.{digits}f}"
 
 

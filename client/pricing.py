@@ -27,6 +27,12 @@ log = logging.getLogger(__name__)
 E = TypeVar("E", bound=Event)
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
+# What an event must give for each bound to count it.
+BOUND_INPUTS = {
+    "max_cost_usd": "a cost, or tokens of a model with a price",
+    "max_tokens": "any tokens",
+}
+
 _MODELS_REMEMBERED = 1000
 _LARGEST_COST = 1e12  # that an event may hold
 _EXAMPLE = '"my-model" = { input = 0.5, cached_input = 0.05, output = 2.0 }'
@@ -129,6 +135,13 @@ class Prices:
             model,
             cause,
         )
+
+
+def unpriced_model(event: Event) -> str | None:
+    """Of a turn in the log with tokens and no cost: its sender had no price for the model."""
+    if type(event) is ModelTurn and event.cost_usd is None and event.total_tokens:
+        return event.model
+    return None
 
 
 def prices_from(prices: Prices | str | Path | None) -> Prices:

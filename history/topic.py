@@ -6,9 +6,9 @@ from typing import Any
 
 from ..client.connection import Connection
 from ..client.kafka import Record, consumer, partitions_of, read_range
+from ..client.pricing import unpriced_model
 from ..client.routing import belongs
 from ..schemas.errors import InvalidEvent
-from ..schemas.events import Event, ModelTurn
 from ..schemas.wire import decode_event
 from .readers.report import Report, counted
 from .replay import LogEntry
@@ -53,16 +53,11 @@ class TopicLog:
                 self.refuse(str(error))
                 continue
             if belongs(event, record.key, record.partition, partitions):
-                self._note_if_unpriced(event)
+                if (model := unpriced_model(event)) and len(self.unpriced) < _MODELS_KEPT:
+                    self.unpriced[model] = None
                 yield event, record.timestamp / 1000, record.partition
             else:
                 self._misplaced += 1
-
-    def _note_if_unpriced(self, event: Event) -> None:
-        if type(event) is not ModelTurn or len(self.unpriced) >= _MODELS_KEPT:
-            return
-        if event.model and event.total_tokens and event.cost_usd is None:
-            self.unpriced[event.model] = None
 
     async def _survey(self) -> int:
         """The number of partitions."""

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from ..client.connection import Connection
 from ..client.kafka import STALL_SECONDS, KafkaUnavailable, Record, admin, consumer, partitions_of
+from ..client.pricing import unpriced_model
 from ..client.routing import belongs
 from ..detectors.text.values import is_unknown
 from ..schemas.budgets import SharedBudget
@@ -23,8 +24,8 @@ from ..schemas.errors import InvalidEvent
 from ..schemas.events import ModelTurn, ToolCall
 from ..schemas.wire import event_from
 from .budgets import members, read_latest
-from .stats.gaps import Gaps, ShownGap, shown, unpriced
-from .stats.reports import BudgetState
+from .stats.gaps import Gaps, ShownGap, shown
+from .stats.reports import BudgetState, Gap
 
 UNNAMED = "(unnamed)"
 _LETTERS_READ = 200
@@ -142,8 +143,8 @@ async def _sources(connection: Connection, last: int) -> tuple[list[AgentCalls],
                     source.no_args += is_unknown(call.args)
                 else:
                     source.turns += 1
-                if gap := unpriced(call):
-                    gaps.add(gap, record.timestamp / 1000)
+                if model := unpriced_model(call):
+                    gaps.add(Gap("no_price", model), record.timestamp / 1000)
                 source.no_session_id += not has_session
                 source.last_at = max(source.last_at, record.timestamp / 1000)
     return sorted(sources.values(), key=lambda each: (-each.calls - each.turns, each.source)), gaps

@@ -14,17 +14,12 @@ from ...schemas.events import Event
 from ...schemas.policy import Policy, load_policy
 from ...schemas.wire import event_from
 from ..active import ActiveDecisions, Received
-from ..pricing import Prices
+from ..pricing import BOUND_INPUTS, Prices
 from ..scrub import Scrubber
 from ..snapshot import snapshot
 from .runs import BaseSupervisor, Run
 
 log = logging.getLogger("loopwarden")
-
-_FEEDS = {
-    "max_cost_usd": "a cost, or the tokens of a model that has a price",
-    "max_tokens": "any tokens",
-}
 
 
 class Supervisor(BaseSupervisor):
@@ -86,7 +81,7 @@ class Supervisor(BaseSupervisor):
             if bound not in self._unfed:
                 self._unfed.add(bound)
                 message = "`%s` cannot stop the session %r: it has not reported %s"
-                log.warning(message, bound, session_id, _FEEDS.get(bound, "what that counts"))
+                log.warning(message, bound, session_id, BOUND_INPUTS[bound])
 
     def _forget(self, session_id: str) -> None:
         self._warden.sessions.pop(session_id, None)

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from cachetools import LRUCache
 from msgspec import Struct
 
-from ...schemas.events import Event, ModelTurn
 from ...schemas.text import printable
 from .reports import Gap
 
@@ -62,13 +61,6 @@ def shown(seen: Iterable[tuple[Gap, float]]) -> list[ShownGap]:
     latest = dict(sorted(seen, key=lambda each: each[1]))
     gaps = (ShownGap(g.kind, g.source, g.limit or None, *_in_words(g), latest[g]) for g in latest)
     return sorted(gaps, key=lambda gap: gap.problem)
-
-
-def unpriced(event: Event) -> Gap | None:
-    """Whatever sent the turn would have priced it, had it known the model."""
-    if type(event) is ModelTurn and event.cost_usd is None and event.model and event.total_tokens:
-        return Gap("no_price", event.model)
-    return None
 
 
 def _in_words(gap: Gap) -> tuple[str, str]:

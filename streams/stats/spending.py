@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from ...client.pricing import unpriced_model
 from ...detectors.result import EventResult
 from ...detectors.rules.shared_budget import is_shadow
 from ...schemas.budgets import MAX_SCOPES, name_of
 from ...schemas.events import Event, Hold
 from ...schemas.policy import Policy
-from .gaps import Gaps, unpriced
+from .gaps import Gaps
 from .reports import NOTES_KEY, NOTES_SECONDS, UNNAMED, Gap, Notes, ReadPosition, Spend, StatsReport
 
 _SPENDS_PER_REPORT = 1000
@@ -39,8 +40,8 @@ class Spending:
         agent, meter = event.agent or session.agent, session.meter
         source = agent or UNNAMED
         gaps = [Gap("unfed_bound", source, bound) for bound in result.unfed]
-        if gap := unpriced(event):
-            gaps.append(gap)
+        if model := unpriced_model(event):
+            gaps.append(Gap("no_price", model))
         unfed = meter.feeds_checked and not (meter.has_cost or meter.usage.cost_usd)
         for budget_id, budget in policy.budgets.items() if result.cost_usd or unfed else ():
             if (scope := budget.scope_of(agent, session.labels)) is None:
