@@ -41,7 +41,7 @@ def command(files: tuple[str, ...], folder: Path, labels: str | None) -> None:
     from ..history.playbook import playbook
 
     catalog = Catalog(read_labels(labels) if labels else None)
-    with reading(files) as events:
+    with reading(files, uses_cost=False) as events:
         with _drafts(folder) as drafts:
             with (drafts / CATALOG).open("wb") as lines:
                 entries = catalog.entries(with_progress(events))

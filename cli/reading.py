@@ -27,7 +27,9 @@ _MODELS_NAMED = 10
 
 
 @contextmanager
-def reading(paths: Iterable[str], prices: str | None = None) -> Generator["Reading"]:
+def reading(
+    paths: Iterable[str], prices: str | None = None, *, uses_cost: bool = True
+) -> Generator["Reading"]:
     """The events of files, folders and `-`.
 
     The report, and the error if a file could not be read, come when the block ends: do the whole
@@ -36,7 +38,7 @@ def reading(paths: Iterable[str], prices: str | None = None) -> Generator["Readi
     from ..history.readers import Reading, Report
     from ..history.readers.report import counted
 
-    table = Prices.load(prices)
+    table = Prices.load(prices) if uses_cost else Prices()
     logging.getLogger(Prices.__module__).setLevel(logging.ERROR)  # the report names the models
     events = Reading(paths, Report(on_problem=print_problem), model_turns=True, prices=table)
     try:
@@ -44,7 +46,8 @@ def reading(paths: Iterable[str], prices: str | None = None) -> Generator["Readi
     finally:
         for line in events.report.summary():
             err.print(line, style="dim", soft_wrap=True)
-        print_unpriced(table.unpriced, "name a file with their prices in LOOPWARDEN_PRICES")
+        if uses_cost:
+            print_unpriced(table.unpriced, "name a file with their prices in LOOPWARDEN_PRICES")
     if errors := events.report.errors:
         raise LoopwardenError(f"{counted(len(errors), 'input')} could not be read; see above")
     if not events.report.formats:

@@ -79,6 +79,23 @@ def test_convert_takes_prices_from_the_variable_and_names_a_bad_file(chat, flags
     assert bad.exit_code == 1 and "policy.toml" in bad.stderr
 
 
+def test_patterns_has_nothing_to_say_of_prices(chat, tmp_path):
+    result = run("patterns", chat, "--out", tmp_path / "out", env={"LOOPWARDEN_PRICES": "missing"})
+    assert result.exit_code == 0 and "price" not in result.stderr.replace(str(tmp_path), "")
+
+
+def test_a_sum_just_under_ten_cents_is_shown_as_ten_cents(tmp_path):
+    path = write_lines(tmp_path / "run.jsonl", [turn(n, cost_usd=0.01) for n in "abcdefghij"])
+    assert "tokens, $0.10;" in run("replay", path, "--session", "s").stderr
+
+
+def test_files_are_told_once_that_no_budget_applies(chat, flags):
+    flags[1].write_text('[budgets.all]\nmax_cost_usd = 1\nper = "day"')
+    result = run("replay", chat, *flags)
+    assert result.stderr.count("budgets across sessions apply only with --from-topic") == 1
+    assert "STOP" not in result.stdout
+
+
 def test_the_topic_is_never_priced_again(connection, flags):
     kafka.send(connection, [ModelTurn(session_id="s", model="gpt-4o", input_tokens=10**7)])
     where = ("--from-topic", "--broker", connection.broker, "--prefix", connection.prefix)
