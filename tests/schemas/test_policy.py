@@ -131,3 +131,10 @@ def test_the_command_checks_a_file_and_shows_what_applies(cli, tmp_path):
 def test_resolved_settings_can_be_pickled(load):
     rules = load("[defaults.bounds]\nmax_tokens = 5").rules(None, None)
     assert pickle.loads(pickle.dumps(rules)) == rules
+
+
+def test_show_keeps_the_budgets(cli, tmp_path):
+    path, copy = tmp_path / "policy.toml", tmp_path / "copy.toml"
+    path.write_text('[budgets.tenants]\nlabel = "tenant"\nmax_cost_usd = 50\nper = "day"\n')
+    copy.write_text(cli("policy", "show", path).stdout)
+    assert load_policy(copy).budgets == load_policy(path).budgets != {}

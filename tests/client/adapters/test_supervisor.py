@@ -9,7 +9,7 @@ import pytest
 
 from loopwarden.client import AgentStopped, Supervisor
 from loopwarden.client.adapters import runs
-from loopwarden.schemas import InvalidPolicy
+from loopwarden.schemas import InvalidPolicy, Policy
 
 
 def calls_until_stopped(supervisor, args="owls", output="No results"):
@@ -45,6 +45,15 @@ class Query:
 )
 def test_any_value_can_be_compared(value):
     assert calls_until_stopped(Supervisor(), value, value) == 5
+
+
+def test_it_says_once_that_it_applies_no_budget(caplog):
+    supervisor = Supervisor(Policy({"budgets": {"all": {"max_cost_usd": 1, "per": "day"}}}))
+    for _ in range(2):
+        with supervisor.start() as run:
+            run.model_turn("Done", cost_usd=5)
+            assert run.check() is None
+    assert caplog.text.count("applies no budget across sessions") == 1
 
 
 def test_a_secret_is_not_quoted():
