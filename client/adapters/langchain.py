@@ -1,13 +1,7 @@
-"""LangChain agents and LangGraph graphs."""
+"""LangChain agents. The node for LangGraph graphs is imported from here too."""
 
-import copy
-import inspect
-import uuid
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import wraps
-from itertools import takewhile
-from typing import Annotated, Any, Literal, NotRequired, TypeVar, cast
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -17,25 +11,28 @@ from langchain.agents.middleware import (
     hook_config,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool
-from langgraph.errors import GraphBubbleUp
-from langgraph.prebuilt import ToolNode
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
-from langgraph.types import Command
 
 from ..pricing import load_table
-from .langchain_messages import is_from_a_person, messages_in, name_of, report_answer, report_reply
+from .langchain_messages import report_answer, report_reply
+from .langchain_steps import (
+    AsyncHandler,
+    Handler,
+    Result,
+    aexecute,
+    execute,
+    reporting_failure,
+    session_id_for,
+)
+from .langgraph_node import WatchedToolNode
 from .runs import AgentStopped, BaseSupervisor, Run
 from .supervisor import Supervisor
 
-Result = ToolMessage | Command[Any]
-Handler = Callable[[ToolCallRequest], Result]
-AsyncHandler = Callable[[ToolCallRequest], Awaitable[Result]]
+__all__ = ["LoopwardenMiddleware", "WatchedToolNode"]
+
 Update = dict[str, Any] | None
-Node = TypeVar("Node", bound=Callable[..., Any])
 
 
 class _WatchedState(AgentState[Any]):
@@ -82,7 +79,7 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         run = self._run(request.state)
-        with _reporting_failure(run, request.model):
+        with reporting_failure(run, request.model):
             return _refused_request(run) or _reported(run, request, handler(_advised(run, request)))
 
     async def awrap_model_call(
@@ -91,18 +88,18 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         run = self._run(request.state)
-        with _reporting_failure(run, request.model):
+        with reporting_failure(run, request.model):
             return _refused_request(run) or _reported(
                 run, request, await handler(_advised(run, request))
             )
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Result:
         run = self._run(request.state)
-        return _refusal(run, request) or _execute(run, request, handler)
+        return _refusal(run, request) or execute(run, request, handler)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: AsyncHandler) -> Result:
         run = self._run(request.state)
-        return _refusal(run, request) or await _aexecute(run, request, handler)
+        return _refusal(run, request) or await aexecute(run, request, handler)
 
     def after_agent(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         if not state.get("loopwarden_session"):  # a stopped run has ended already
@@ -114,124 +111,13 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         run.end("stopped" if refused else None)
 
     def _run(self, state: Mapping[str, Any]) -> Run:
-        return self.supervisor.run(state.get("loopwarden_session") or _session_id_for(state, None))
-
-
-class WatchedToolNode(ToolNode):
-    """A `ToolNode` for a graph of your own. A session is what follows one human message.
-
-    Advice is added to a tool's result. A stop raises `AgentStopped` in place of the next calls.
-    The replies that ask for calls are read from the state; `watch` shows it all the others.
-    """
-
-    def __init__(
-        self,
-        tools: Sequence[BaseTool | Callable[..., Any]],
-        supervisor: BaseSupervisor | None = None,
-        **options: Any,
-    ) -> None:
-        options |= {"wrap_tool_call": self._watch, "awrap_tool_call": self._awatch}
-        super().__init__(tools, **options)  # pyright: ignore[reportUnknownMemberType]
-        self.supervisor = supervisor or Supervisor()
-        self._key: str = options.get("messages_key", "messages")
-        load_table()
-
-    def watch(self, node: Node) -> Node:
-        """Wrap a function of the graph that asks the model, and returns the reply in its update.
-
-        It gets any advice as a last message, and a stop raises `AgentStopped` in its place.
-        """
-
-        @wraps(node)
-        def watched(state: Any, *args: Any, **options: Any) -> Any:
-            run, advised = self._before_request(state)
-            with _reporting_failure(run):
-                return self._after_request(run, state, node(advised, *args, **options))
-
-        @wraps(node)
-        async def awatched(state: Any, *args: Any, **options: Any) -> Any:
-            run, advised = self._before_request(state)
-            with _reporting_failure(run):
-                return self._after_request(run, state, await node(advised, *args, **options))
-
-        return cast(Node, awatched if inspect.iscoroutinefunction(node) else watched)
-
-    # The check is out here because `handle_tool_errors` would swallow a stop in the wrappers.
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        self._before_calls(input, config)
-        return super().invoke(input, config, **options)
-
-    async def ainvoke(
-        self, input: Any, config: RunnableConfig | None = None, **options: Any
-    ) -> Any:
-        self._before_calls(input, config)
-        return await super().ainvoke(input, config, **options)
-
-    def _before_calls(self, state: Any, config: RunnableConfig | None) -> None:
-        run, messages = self._run(state, config), messages_in(state, self._key)
-        replies = [*takewhile(lambda m: isinstance(m, AIMessage), reversed(messages))]
-        report_answer(run, messages[: len(messages) - len(replies)])
-        _report_once(run, replies[::-1])
-        run.check()
-
-    def _before_request(self, state: Any) -> tuple[Run, Any]:
-        run, messages = self._run(state, ensure_config()), messages_in(state, self._key)
-        report_answer(run, messages)
-        advice = run.check()
-        if not advice or not messages or messages[-1].text.endswith(advice):
-            return run, state
-        return run, _with_messages(state, self._key, [*messages, HumanMessage(advice)])
-
-    def _after_request(self, run: Run, state: Any, result: Any) -> Any:
-        update = cast(Any, result).update if isinstance(result, Command) else result
-        earlier = {message.id for message in messages_in(state, self._key) if message.id}
-        _report_once(run, [m for m in messages_in(update, self._key) if m.id not in earlier])
-        return cast(Any, result)
-
-    def _watch(self, request: ToolCallRequest, handler: Handler) -> Result:
-        run = self._run(request.state, cast(Any, request).runtime.config)
-        return _annotated(run, _execute(run, request, handler))
-
-    async def _awatch(self, request: ToolCallRequest, handler: AsyncHandler) -> Result:
-        run = self._run(request.state, cast(Any, request).runtime.config)
-        return _annotated(run, await _aexecute(run, request, handler))
-
-    def _run(self, state: Any, config: RunnableConfig | None) -> Run:
-        thread = (config or {}).get("configurable", {}).get("thread_id")
-        return self.supervisor.run(_session_id_for(state, thread, self._key))
-
-
-def _session_id_for(state: Any, thread: object, key: str = "messages") -> str:
-    """A session id for a graph that does not say where its runs begin."""
-    messages = messages_in(state, key)
-    asked = [*filter(is_from_a_person, messages)] or messages[:1]
-    if not asked:
-        return str(thread or uuid.uuid4().hex)
-    asked[-1].id = asked[-1].id or uuid.uuid4().hex
-    return f"{thread}/{asked[-1].id}" if thread else asked[-1].id
-
-
-def _with_messages(state: Any, key: str, messages: list[BaseMessage]) -> Any:
-    if type(state) is list:
-        return messages
-    changed = copy.copy(state)
-    (cast(Any, changed) if type(changed) is dict else vars(changed))[key] = messages
-    return cast(Any, changed)
+        return self.supervisor.run(state.get("loopwarden_session") or session_id_for(state, None))
 
 
 def _advised(run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
     if advice := run.advice:
         return request.override(messages=[*request.messages, HumanMessage(advice)])
     return request
-
-
-def _annotated(run: Run, result: Result) -> Result:
-    if (advice := run.advice) and isinstance(result, ToolMessage):
-        content = result.content
-        result.content = (
-            f"{content}\n\n{advice}" if isinstance(content, str) else [*content, advice]
-        )
-    return result
 
 
 def _reported(
@@ -241,24 +127,6 @@ def _reported(
         if isinstance(reply, AIMessage):
             report_reply(run, reply, request.model)
     return response
-
-
-def _report_once(run: Run, messages: Sequence[BaseMessage]) -> None:
-    for reply in messages:
-        if isinstance(reply, AIMessage):
-            reply.id = reply.id or uuid.uuid4().hex
-            report_reply(run, reply, once=True)
-
-
-@contextmanager
-def _reporting_failure(run: Run, model: object = None) -> Generator[None]:
-    try:
-        yield
-    except GraphBubbleUp:  # an interrupt
-        raise
-    except Exception as error:
-        run.model_turn(error, model=name_of(model))
-        raise
 
 
 def _last_message(stop: AgentStopped) -> AIMessage:
@@ -278,41 +146,3 @@ def _refusal(run: Run, request: ToolCallRequest) -> ToolMessage | None:
     call = request.tool_call
     text = "Not run: Loopwarden has stopped this agent."
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
-
-
-def _execute(run: Run, request: ToolCallRequest, handler: Handler) -> Result:
-    try:
-        return _recorded(run, request, handler(request))
-    except Exception as error:
-        _record_error(run, request, error)
-        raise
-
-
-async def _aexecute(run: Run, request: ToolCallRequest, handler: AsyncHandler) -> Result:
-    try:
-        return _recorded(run, request, await handler(request))
-    except Exception as error:
-        _record_error(run, request, error)
-        raise
-
-
-def _recorded(run: Run, request: ToolCallRequest, result: Result) -> Result:
-    call, reply = request.tool_call, _reply_in(result)
-    if reply is None:
-        run.record(call["name"], call["args"])
-    else:
-        run.record(call["name"], call["args"], reply.content, reply.status == "error")
-    return result
-
-
-def _reply_in(result: Result) -> ToolMessage | None:
-    """A tool that returns a command puts its reply among the updates."""
-    if isinstance(result, ToolMessage):
-        return result
-    last = next(reversed(messages_in(getattr(result, "update", None))), None)
-    return last if isinstance(last, ToolMessage) else None
-
-
-def _record_error(run: Run, request: ToolCallRequest, error: Exception) -> None:
-    if not isinstance(error, GraphBubbleUp):  # an interrupt: the call will be made again
-        run.record(request.tool_call["name"], request.tool_call["args"], error)

@@ -1,0 +1,140 @@
+"""LangGraph graphs of your own."""
+
+import copy
+import inspect
+import uuid
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import takewhile
+from typing import Any, TypeVar, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from ..pricing import load_table
+from .langchain_messages import messages_in, report_answer, report_reply
+from .langchain_steps import (
+    AsyncHandler,
+    Handler,
+    Result,
+    aexecute,
+    execute,
+    reporting_failure,
+    session_id_for,
+)
+from .runs import BaseSupervisor, Run
+from .supervisor import Supervisor
+
+Node = TypeVar("Node", bound=Callable[..., Any])
+
+
+class WatchedToolNode(ToolNode):
+    """A `ToolNode` for a graph of your own. A session is what follows one human message.
+
+    Advice is added to a tool's result. A stop raises `AgentStopped` in place of the next calls.
+    The replies that ask for calls are read from the state; `watch` shows it all the others.
+    """
+
+    def __init__(
+        self,
+        tools: Sequence[BaseTool | Callable[..., Any]],
+        supervisor: BaseSupervisor | None = None,
+        **options: Any,
+    ) -> None:
+        options |= {"wrap_tool_call": self._watch, "awrap_tool_call": self._awatch}
+        super().__init__(tools, **options)  # pyright: ignore[reportUnknownMemberType]
+        self.supervisor = supervisor or Supervisor()
+        self._key: str = options.get("messages_key", "messages")
+        load_table()
+
+    def watch(self, node: Node) -> Node:
+        """Wrap a function of the graph that asks the model, and returns the reply in its update.
+
+        It gets any advice as a last message, and a stop raises `AgentStopped` in its place.
+        """
+
+        @wraps(node)
+        def watched(state: Any, *args: Any, **options: Any) -> Any:
+            run, advised = self._before_request(state)
+            with reporting_failure(run):
+                return self._after_request(run, state, node(advised, *args, **options))
+
+        @wraps(node)
+        async def awatched(state: Any, *args: Any, **options: Any) -> Any:
+            run, advised = self._before_request(state)
+            with reporting_failure(run):
+                return self._after_request(run, state, await node(advised, *args, **options))
+
+        return cast(Node, awatched if inspect.iscoroutinefunction(node) else watched)
+
+    # The check is out here because `handle_tool_errors` would swallow a stop in the wrappers.
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        self._before_calls(input, config)
+        return super().invoke(input, config, **options)
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
+        self._before_calls(input, config)
+        return await super().ainvoke(input, config, **options)
+
+    def _before_calls(self, state: Any, config: RunnableConfig | None) -> None:
+        run, messages = self._run(state, config), messages_in(state, self._key)
+        replies = [*takewhile(lambda m: isinstance(m, AIMessage), reversed(messages))]
+        report_answer(run, messages[: len(messages) - len(replies)])
+        _report_once(run, replies[::-1])
+        run.check()
+
+    def _before_request(self, state: Any) -> tuple[Run, Any]:
+        run, messages = self._run(state, ensure_config()), messages_in(state, self._key)
+        report_answer(run, messages)
+        advice = run.check()
+        if not advice or not messages or messages[-1].text.endswith(advice):
+            return run, state
+        return run, _with_messages(state, self._key, [*messages, HumanMessage(advice)])
+
+    def _after_request(self, run: Run, state: Any, result: Any) -> Any:
+        update = cast(Any, result).update if isinstance(result, Command) else result
+        earlier = {message.id for message in messages_in(state, self._key) if message.id}
+        _report_once(run, [m for m in messages_in(update, self._key) if m.id not in earlier])
+        return cast(Any, result)
+
+    def _watch(self, request: ToolCallRequest, handler: Handler) -> Result:
+        run = self._run(request.state, cast(Any, request).runtime.config)
+        return _annotated(run, execute(run, request, handler))
+
+    async def _awatch(self, request: ToolCallRequest, handler: AsyncHandler) -> Result:
+        run = self._run(request.state, cast(Any, request).runtime.config)
+        return _annotated(run, await aexecute(run, request, handler))
+
+    def _run(self, state: Any, config: RunnableConfig | None) -> Run:
+        thread = (config or {}).get("configurable", {}).get("thread_id")
+        return self.supervisor.run(session_id_for(state, thread, self._key))
+
+
+def _with_messages(state: Any, key: str, messages: list[BaseMessage]) -> Any:
+    if type(state) is list:
+        return messages
+    changed = copy.copy(state)
+    (cast(Any, changed) if type(changed) is dict else vars(changed))[key] = messages
+    return cast(Any, changed)
+
+
+def _annotated(run: Run, result: Result) -> Result:
+    if (advice := run.advice) and isinstance(result, ToolMessage):
+        content = result.content
+        result.content = (
+            f"{content}\n\n{advice}" if isinstance(content, str) else [*content, advice]
+        )
+    return result
+
+
+def _report_once(run: Run, messages: Sequence[BaseMessage]) -> None:
+    for reply in messages:
+        if isinstance(reply, AIMessage):
+            reply.id = reply.id or uuid.uuid4().hex
+            report_reply(run, reply, once=True)
