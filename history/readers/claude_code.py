@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
 
-from .content import REMEMBERED, digest, fields, objects, text_of
+from .content import REMEMBERED, digest, fields, objects, text_of, texts_of
 from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
@@ -125,7 +125,8 @@ def _error_in(record: Record) -> object:
 def _is_a_person(record: Record) -> bool:
     if any(record.get(flag) for flag in ("isMeta", "isCompactSummary", "isSidechain")):
         return False
-    return not str(text_of(record["message"]["content"])).lstrip().startswith(_NOT_A_PERSON)
+    texts = texts_of(record["message"]["content"])
+    return not all(text.lstrip().startswith(_NOT_A_PERSON) for text in texts)
 
 
 FORMAT = Format("claude-code", _recognises, _ClaudeCode.read, _resembles)

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from .content import arguments, fields, status_of, text_of
+from .content import arguments, fields, status_of, text_of, texts_of
 from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Status, Transcript
@@ -73,7 +73,7 @@ class _Codex(Parser):
             return take_output(self._transcript, item)
         if role == "user":
             self._replying = False
-            if _NOT_A_PERSON.match(str(text_of(item.get("content")))):
+            if all(map(_NOT_A_PERSON.match, texts_of(item.get("content")))):
                 return False
             self._transcript.user_turn(time)
         elif kind.endswith("_call"):

@@ -40,6 +40,11 @@ def text_of(content: Any) -> Any:
     return content
 
 
+def texts_of(content: Any) -> list[str]:
+    """The text of each block: a program may put blocks of its own into a person's message."""
+    return [*map(_block_text, objects(content))] or [str(content)]
+
+
 def _block_text(block: Record) -> str:
     if type(block.get("text")) is str:
         return block["text"]

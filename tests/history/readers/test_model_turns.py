@@ -4,7 +4,7 @@ import pytest
 
 from loopwarden.client.pricing import Price, Prices
 from loopwarden.history.readers import Reading
-from loopwarden.schemas import ModelTurn, ToolCall
+from loopwarden.schemas import ModelTurn, ToolCall, UserTurn
 from tests.support.data import DATA, needs
 from tests.support.transcripts import (
     FIXTURES,
@@ -210,3 +210,20 @@ def test_a_last_reply_that_is_nested_too_deep_is_skipped_alone(tmp_path):
     path = write_lines(tmp_path / "m", [model("Hello")])
     path.write_text(path.read_text() + deep)
     assert [turn.text for turn in turns(path)] == ["Hello"]
+
+
+@pytest.mark.parametrize(
+    ("note", "line"),
+    [
+        ("<system-reminder>", lambda message: {"type": "user", "message": message}),
+        ("<environment_context>", lambda message: {"type": "response_item", "payload": message}),
+    ],
+    ids=["claude-code", "codex"],
+)
+def test_a_person_is_heard_after_a_note_of_the_program_in_the_same_message(tmp_path, note, line):
+    def said(*texts):
+        blocks = [{"type": "text", "text": text} for text in texts]
+        return line({"type": "message", "role": "user", "content": blocks})
+
+    path = write_lines(tmp_path / "chat.jsonl", [said(note, note), said(note, "Next, please")])
+    assert [type(event) for event in events_with_turns(path)] == [UserTurn]
