@@ -39,11 +39,13 @@ def reading(
     from ..history.readers.report import counted
 
     table = Prices.load(prices) if uses_cost else Prices()
-    logging.getLogger(Prices.__module__).setLevel(logging.ERROR)  # the report names the models
     events = Reading(paths, Report(on_problem=print_problem), model_turns=True, prices=table)
+    pricing_log = logging.getLogger(Prices.__module__)
+    pricing_log.disabled = True  # the report names the models
     try:
         yield events
     finally:
+        pricing_log.disabled = False
         for line in events.report.summary():
             err.print(line, style="dim", soft_wrap=True)
         if uses_cost:

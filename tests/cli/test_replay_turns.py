@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from loopwarden.cli.main import main
+from loopwarden.client import Prices
 from loopwarden.schemas import ModelTurn
 from tests.support import kafka
 from tests.support.transcripts import write_lines
@@ -77,6 +78,12 @@ def test_convert_takes_prices_from_the_variable_and_names_a_bad_file(chat, flags
     assert [row["cost_usd"] for row in rows(result)] == [1, 1, 1]
     bad = run("convert", chat, "--prices", flags[1])
     assert bad.exit_code == 1 and "policy.toml" in bad.stderr
+
+
+def test_a_command_does_not_silence_prices_for_the_rest_of_the_process(chat, caplog):
+    run("replay", chat)
+    Prices().priced(ModelTurn(session_id="s", model="mine", tokens=1))
+    assert caplog.text.count("has no price") == 1
 
 
 def test_patterns_has_nothing_to_say_of_prices(chat, tmp_path):
