@@ -8,14 +8,13 @@ import orjson
 
 from .decisions import Decision
 from .errors import InvalidDecision, InvalidEvent
-from .events import CONTENT_FIELDS, EVENT_TYPES, Event, SessionStart, ToolCall
+from .events import CONTENT_FIELDS, EVENT_TYPES, Event, SessionStart
 
 MAX_EVENT_BYTES = 8 * 2**20
 MAX_NESTING = 250
 
 # By type, the fields that may be nested to any depth.
 _NESTED = CONTENT_FIELDS | {SessionStart: ("contract",)}
-_decode_call = msgspec.json.Decoder(ToolCall).decode
 _HINTS = {
     "`$.v`": " (this release reads version 1)",
     "`$.ts`": " (`ts` is epoch seconds or ISO 8601)",
@@ -36,23 +35,9 @@ def decode_event(raw: bytes | None) -> Event:
     if len(raw) > MAX_EVENT_BYTES:
         raise InvalidEvent(f"the event is {len(raw)} bytes; the limit is {MAX_EVENT_BYTES}")
     try:
-        return plain_call(raw) or event_from(orjson.loads(raw))
+        return event_from(orjson.loads(raw))
     except orjson.JSONDecodeError as error:
         raise InvalidEvent(f"not valid JSON: {error.msg} at character {error.pos}") from None
-
-
-def plain_call(raw: bytes) -> ToolCall | None:
-    """A shortcut for most events, in one pass. None leaves the verdict to `event_from`."""
-    try:
-        call = _decode_call(raw)
-        if not raw.isascii():
-            raw.decode()  # msgspec does not check the fields that it ignores
-        # This fails if they are too deep, or hold an integer that orjson would read as a float.
-        output = None if type(call.output) is str else call.output
-        orjson.dumps([[[[[call.args, output, call.state, call.labels]]]]])
-    except (ValueError, RecursionError, msgspec.DecodeError, orjson.JSONEncodeError):
-        return None
-    return call if len(raw) <= MAX_EVENT_BYTES else None
 
 
 def event_from(value: object) -> Event:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import orjson
 
 from ...schemas.errors import InvalidEvent
-from ...schemas.events import EVENT_TYPES, Event, ToolCall
-from ...schemas.wire import MAX_EVENT_BYTES, event_from, plain_call
+from ...schemas.events import EVENT_TYPES, Event
+from ...schemas.wire import MAX_EVENT_BYTES, event_from
 from .source import Format, Record, Source
 
 T = TypeVar("T")
@@ -24,12 +24,10 @@ def _recognises(record: Record) -> bool:
 
 
 def _read(source: Source) -> Iterator[Event]:
-    source.shortcut.decode = plain_call
     for values in _in_batches(source.values, _AHEAD if os.path.isfile(source.path) else 1):
-        for source.number, value, size in values:
-            if type(value) is ToolCall:
-                yield value
-            elif isinstance(found := _checked(value, size), Event):
+        for number, found in [(number, _checked(value, size)) for number, value, size in values]:
+            source.number = number
+            if isinstance(found, Event):
                 yield found
             elif isinstance(found, InvalidEvent):
                 source.skip(str(found))
@@ -51,7 +49,7 @@ def _checked(value: Any, size: int) -> Event | InvalidEvent | Any:
 
 
 def _in_batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    """Parsing and judging are each faster on several events in a row."""
+    """Parsing, validating and judging are each faster on several events in a row."""
     while True:
         batch: list[T] = []
         try:

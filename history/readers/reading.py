@@ -150,7 +150,7 @@ class Reading:
             last: Parsed = 0, None, 0
             try:
                 with opened(path) as (content, self._file):
-                    source.unit, values = parse(content, source.shortcut)
+                    source.unit, values = parse(content)
                     if len(each.paths) > 1:
                         source.unit = "document"
                     for last in values:

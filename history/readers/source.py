@@ -7,7 +7,7 @@ from typing import Any
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Event
 from .report import FormatCounts, Report
-from .values import CONTINUED, Damaged, Parsed, Shortcut
+from .values import CONTINUED, Damaged, Parsed
 
 Record = dict[str, Any]
 
@@ -28,7 +28,6 @@ class Source:
         self.path = path  # as the user wrote it
         self.name = name  # of a session that has no id of its own
         self.values: Iterator[Parsed] = iter(())
-        self.shortcut = Shortcut()
         self.unit, self.number = "line", 0
         self.continued = False  # whether the record is a further piece of the one before
         self.beside: Callable[[str], Source | None] = lambda name: None  # opens a file it refers to

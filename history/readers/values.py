@@ -4,7 +4,7 @@ import io
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
@@ -46,16 +46,7 @@ class Damaged:
             return self
 
 
-@dataclass(slots=True)
-class Shortcut:
-    """Once a format is known, its reader may decode lines itself. None leaves a line to JSON."""
-
-    decode: Callable[[bytes], Any] = lambda line: None
-
-
-def parse(
-    stream: io.BufferedReader, shortcut: Shortcut | None = None
-) -> tuple[str, Iterator[Parsed]]:
+def parse(stream: io.BufferedReader) -> tuple[str, Iterator[Parsed]]:
     """What is numbered ("line" or "document"), and the values.
 
     A list at the top yields its items, and protobuf its bytes. This waits for no more input than
@@ -67,7 +58,7 @@ def parse(
     if head:
         head[0] = head[0].removeprefix(BOM_UTF8)
     if _is_json_lines(head, stream):
-        return "line", _lines(chain(io.BytesIO(b"".join(head)), stream), shortcut or Shortcut())
+        return "line", _lines(chain(io.BytesIO(b"".join(head)), stream))
     start = b"".join(head) + stream.read(_READ_WHOLE)
     if len(start) < _READ_WHOLE and not isinstance(whole := _loads(start), Damaged):
         return "document", ((1, item, 0) for item in _listed(whole))
@@ -105,13 +96,13 @@ def _is_json_lines(head: list[bytes], stream: IO[bytes]) -> bool:
     return not following or following[-1].startswith(b"{")
 
 
-def _lines(lines: Iterable[bytes], shortcut: Shortcut, first: int = 1) -> Iterator[Parsed]:
+def _lines(lines: Iterable[bytes], first: int = 1) -> Iterator[Parsed]:
     for number, line in enumerate(lines, first):
         try:
-            value: Any = shortcut.decode(line) or orjson.loads(line)
+            value: Any = orjson.loads(line)
         except orjson.JSONDecodeError as error:
             if line.startswith(BOM_UTF8):  # files were joined
-                yield from _lines([line.lstrip(BOM_UTF8)], shortcut, number)
+                yield from _lines([line.lstrip(BOM_UTF8)], number)
             elif line.strip():
                 reason = f"not valid JSON: {error.msg} at character {error.pos}"
                 yield number, Damaged(reason, line, not line.endswith(b"\n")), len(line)

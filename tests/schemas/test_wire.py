@@ -1,11 +1,10 @@
 import json
 
 import jsonschema
-import orjson
 import pytest
 
 from docs.generate import SCHEMAS
-from loopwarden.schemas import InvalidEvent, ToolCall, decode_event, encode, event_from
+from loopwarden.schemas import InvalidEvent, ToolCall, decode_event, encode
 from loopwarden.schemas.wire import MAX_EVENT_BYTES
 from tests.support.data import ROOT
 from tests.support.runs import judged, repeat
@@ -93,31 +92,3 @@ def test_decisions_match_their_schema_and_spell_out_the_contract():
 def test_the_committed_schemas_are_current(name):
     """Write them again with `python docs/generate.py`."""
     assert json.loads((ROOT / f"schemas/json/{name}.json").read_text()) == SCHEMAS[name]()
-
-
-@pytest.mark.parametrize(
-    "rest",
-    [
-        b'"args": {"n": 123456789012345678901234567890}, "output": [1e-7, 18446744073709551615]',
-        b'"labels": {"n": 123456789012345678901234567890}, "ts": 7, "cost_usd": 1',
-        b'"type": "user_turn", "run_id": 7',
-        b'"ts": "2026-03-02T10:00:00Z", "args": 1, "args": 2',
-        b'"seq": 1.0',
-        b'"output": "\\ud83d"',
-        b'"output": "\xff"',
-        b'"other": "\xff"',
-        b'"state": ' + b"[" * 250 + b"]" * 250,
-        b'"state": ' + b"[" * 251 + b"]" * 251,
-    ],
-    ids=lambda rest: ascii(rest[:30]),
-)
-def test_the_shortcut_for_calls_agrees_with_the_long_way(rest):
-    raw = b'{"session_id": "s", "tool": "t", %b}' % rest
-
-    def verdict(decode):
-        try:
-            return encode(decode(raw))
-        except (InvalidEvent, orjson.JSONDecodeError):
-            return None
-
-    assert verdict(decode_event) == verdict(lambda raw: event_from(orjson.loads(raw)))
