@@ -154,7 +154,7 @@ class Scrubber:
         """A digest, in a form that is classified as the text itself would have been."""
         turn = classify_turn(event)
         if turn.kind in ("unknown", "empty"):
-            return None if turn.kind == "unknown" else ""
+            return "" if turn.kind == "empty" else None
         content = turn.gist if turn.failed else _without_noise(turn.text)
         # One word of letters, since the detectors pass over numbers and ids in prose.
         word = self._keyed(content)[:24].translate(_DIGITS_AS_LETTERS) + "_"

@@ -23,7 +23,6 @@ from .decisions import Context, decide
 from .progress import assess
 from .progress.turns import assess_turn
 from .rules import LIFTED_BY_USER_TURN, shared_budget
-from .rules.bounds import Budget
 from .rules.findings import CONTRACT_MET, Finding, Proposal
 from .rules.rule_set import rules_for
 from .state.holds import Holds
@@ -67,11 +66,10 @@ def judge_turn(context: Context, event: ModelTurn) -> None:
     if made_no_call:
         ladder.count_call_after_stop(context, rules.settings.ladder)
     if not rules.settings.exempt:
-        facts = classify_turn(event)
-        context.result.progress = assess_turn(
-            session.memory, facts, session.last_seq, rules.settings
-        )
-        proposals += ladder.update_turn_hits(context, rules)
+        facts, seq = classify_turn(event), session.last_seq
+        gained = assess_turn(session.memory, facts, seq, made_no_call, rules.settings)
+        context.result.progress = gained
+        proposals += ladder.update_turn_hits(context, rules, gained)
     _follow(context, proposals)
 
 
@@ -87,6 +85,7 @@ def declare_limits(context: Context, event: SessionStart) -> None:
 def judge_iteration(context: Context, event: Checkpoint) -> None:
     session, result, settings = context.session, context.result, context.session_rules.settings
     result.cost_usd, result.tokens = session.meter.add_checkpoint(event)
+    session.awaits_call = False
     _report_unfed_bounds(context)
     contract = None if event.ok is False else session.contract
     if contract is None or contracts.unmet(contract, event.output, event.metrics or {}):
@@ -157,7 +156,7 @@ def _lift(context: Context, kind: Lift, reason: str, allowance: Bounds) -> None:
     if session.enforced.succeeded and not session.ended:
         return
     session.runs.lifted_by = kind if session.ended else None
-    Budget.of(context.session_rules.settings).extend(session, allowance)
+    context.session_rules.budget.extend(session, allowance)
     if session.enforced.halted:
         session.meter.restart_clocks(context.at)
     session.forget_evidence()
@@ -181,13 +180,15 @@ def _report_unfed_bounds(context: Context) -> None:
     session, meter = context.session, context.session.meter
     if not meter.feeds_checked and meter.should_be_fed:
         meter.feeds_checked = True
-        context.result.unfed = Budget.of(context.session_rules.settings).unfed(session)
+        context.result.unfed = context.session_rules.budget.unfed(session)
 
 
 def _check_limits(context: Context, tick: float | None = None) -> list[Proposal]:
     """What the limit rules propose: no more than a warning while enforcement is paused."""
     session = context.session
-    has_budgets = context.policy.budgets or shared_budget.has_decided(session)
+    has_budgets = context.policy.budgets or (
+        session.runs.decided and shared_budget.has_decided(session)
+    )
     shared = _check_shared_budgets(context) if has_budgets else ()
     proposals: list[Proposal] = []
     for rule in rules_for(context.policy, session.agent, None).limits:

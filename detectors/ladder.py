@@ -14,6 +14,8 @@ from ..schemas.events import ModelTurn
 from ..schemas.rules import Ladder, Rules
 from ..schemas.text import printable
 from .decisions import Context, decide
+from .progress.rules import ProgressRule
+from .progress.turns import LONG_TALK, NEW_CONTENT
 from .rules import CLEARED_BY_ANY_EVENT, LABELS
 from .rules.findings import Finding, Proposal, StrategyLabel, confidence
 from .rules.rule_set import RuleSet
@@ -47,7 +49,8 @@ def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
         fired = rules.any_fires(session, shadow)
         state.hits = _hits_after(state.hits, session.window, fired, settings)
         if fired:
-            state.hits = min(state.hits, _most_hits_under_holds(context, settings.ladder))
+            most = _most_hits_under_holds(context, settings.ladder, session.window)
+            state.hits = min(state.hits, most)
             action = level_for(state.hits, settings.ladder)
             if RANK[action] > RANK[state.level]:
                 session.memory.cite_loop()
@@ -55,33 +58,30 @@ def update_hits(context: Context, rules: RuleSet) -> list[Proposal]:
     return proposals
 
 
-def update_turn_hits(context: Context, rules: RuleSet) -> list[Proposal]:
+def update_turn_hits(context: Context, rules: RuleSet, gained: ProgressRule) -> list[Proposal]:
     """Run the turn rules on the last turn. New words never make up for calls that loop."""
-    session, ladder = context.session, rules.settings.ladder
-    talk = session.memory.talk
+    session, ladder, talk = context.session, rules.settings.ladder, context.session.memory.talk
     assert talk and talk.last
-    turn = talk.last
-    if turn.gain == "progress":
+    if gained.gain == "progress":
         for state, _ in session.ladders():
-            _take_back_turn_hits(state, ladder.forgive)
-    rule = rules.turn_rules.get(talk.verdict)
+            _take_back_turn_hits(state, state.hits if gained is NEW_CONTENT else ladder.forgive)
+    rule = rules.turn_rules.get(gained.name)
     if rule is None or (state := session.standing(rule.shadow)).halted:
         return []
-    before = state.hits
-    most = _most_hits_under_holds(context, ladder)
+    before, most = state.hits, _most_hits_under_holds(context, ladder, calls=())
     if before < ladder.warn < ladder.stop:
         most = min(most, ladder.stop - 1)  # the warning is never skipped
-    state.hits = min(before + max(rule.least_hits, 2 if turn.weight == "double" else 1), most)
+    state.hits = min(before + max(rule.least_hits, 2 if talk.idle_turns > LONG_TALK else 1), most)
     state.turn_hits = min(state.turn_hits, before) + state.hits - before
     action = level_for(state.hits, ladder)
     if RANK[action] <= RANK[state.level]:
         return []
-    session.memory.cite_loop()
-    reason, advice = rule.describe(printable(turn.args.decode(errors="ignore"), 100))
-    sureness = round(confidence(0.7, len(talk.seqs)), 3)
-    return [
-        Proposal(action, Finding(rule.name, sureness, reason, advice, talk.evidence), rule.shadow)
-    ]
+    session.memory.cite_turn(gained.name)
+    reason, advice = rule.describe(printable(talk.last.text.decode(errors="ignore"), 100))
+    finding = Finding(
+        rule.name, round(confidence(0.7, len(talk.seqs)), 3), reason, advice, talk.evidence
+    )
+    return [Proposal(action, finding, rule.shadow)]
 
 
 def _take_back_turn_hits(state: LadderState, most: int) -> None:
@@ -158,11 +158,11 @@ def _hits_after(hits: int, window: Window, fired: bool, settings: Rules) -> int:
     return hits
 
 
-def _most_hits_under_holds(context: Context, ladder: Ladder) -> int:
+def _most_hits_under_holds(context: Context, ladder: Ladder, calls: Window) -> int:
     """A hold prevents a loop stop by keeping the hits below `ladder.stop`."""
     holds, at = context.holds, context.at
     if holds and holds.until:
-        if holds.outage_behind(context.session.window, at):
+        if holds.outage_behind(calls, at):
             return min(ladder.warn, ladder.stop - 1)
         capped = holds.active("cap", at) and context.event.session_id not in holds.permits
         if capped or holds.active("pause", at):

@@ -10,12 +10,12 @@ from ...schemas.rules import Rules
 from ..text.values import as_bytes, sample
 from . import replies
 from .arguments import essential_args
-from .failures import Failure, failure_in, fields_report_failure, service_failure
+from .failures import Failure, failure_in, service_failure, wraps_an_error
 from .replies import MESSAGE
 from .tools import Tool, takes_items, tool_named
 
 _IGNORED_ARGS = frozenset(Rules().ignore_args)
-_QUERY = re.compile(rb'"(?:q|query|question|pattern)":"')
+_QUERY = re.compile(rb'"(?:q|query|question|pattern)":"|\b(?:grep|rg) ')
 _START, _END = 400, 120  # bytes at each end of a reply that may say to wait
 
 
@@ -41,7 +41,7 @@ class CallFacts(Struct, gc=False):
     @property
     def wraps_an_error(self) -> bool:
         """Whether it is a short JSON object that reports a failure, whatever its `status` says."""
-        return fields_report_failure(self.message)
+        return wraps_an_error(self.message)
 
     @property
     def message(self) -> bytes:

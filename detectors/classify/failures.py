@@ -52,7 +52,7 @@ def failure_in(reply: bytes, args: bytes, reads: bool) -> Failure | None:
     else:
         failure, words = "mentioned" if _OPENING.match(reply[:MESSAGE].lower()) else None, b""
     is_json = reply.startswith((b"{", b"[{"))
-    if failure is None and is_json and fields_report_failure(reply):
+    if failure is None and is_json and _fields_report_failure(reply):
         return "mentioned"
     if failure is None:
         failure, words = _in_last_line(reply, is_content=reads or is_json)
@@ -90,7 +90,12 @@ def _in_last_line(reply: bytes, is_content: bool) -> tuple[Failure | None, bytes
     return ("mentioned", match[1]) if match else (None, b"")
 
 
-def fields_report_failure(reply: bytes) -> bool:
+@lru_cache(maxsize=4096)
+def wraps_an_error(message: bytes) -> bool:
+    return _fields_report_failure(message)
+
+
+def _fields_report_failure(reply: bytes) -> bool:
     """Whether a field at the top of a JSON object does, as `"ok": false` would."""
     if not reply.startswith(b"{") or len(reply) > _LONGEST_JSON:
         return False

@@ -56,7 +56,8 @@ def classify_turn(event: ModelTurn) -> TurnFacts:
     """
     text = as_bytes(event.text)
     if text is None:
-        return TurnFacts(event, "unknown", b"")
+        is_silent = event.output_tokens == 0 and event.status != "error"
+        return TurnFacts(event, "empty" if is_silent else "unknown", b"")
     if event.status == "error":
         return TurnFacts(event, _kind_of_error(sample(text, _ERROR_SAMPLE).lower()), text)
     if len(text) <= _LONGEST_EMPTY and _NO_WORDS.fullmatch(text.decode()):

@@ -17,6 +17,7 @@ from ..state.window import TOOL_CHARS, Call
 from ..text.values import as_bytes, sample
 from . import pace
 from .comparison import Comparison
+from .lists import continues_a_series
 from .rules import PROGRESS_DISABLED, ProgressRule, first_excuse, first_rule
 from .weight import weight_of
 
@@ -33,8 +34,6 @@ def assess(memory: Memory, facts: CallFacts, seq: int, settings: Rules) -> Progr
     call = Call(seq, event.ts, tool, key, sample(args or b"", settings.sample_size), failed, result)
     if event.state is not None and (state := as_bytes(event.state)) is not None:
         call.state = fingerprint(state, agent)
-    if memory.talk:
-        memory.talk.turns = memory.talk.errors = 0
     if settings.progress.enabled:
         if event.ts is not None and pace.follows_a_long_gap(memory.window, event, settings):
             memory.forget()
@@ -63,7 +62,8 @@ def _remember_progress(comparison: Comparison) -> None:
     if not comparison.speaks:
         memory.talk = None
         if output and len(output) >= _SHORTEST_LIST:
-            memory.add_output(output)
+            in_series = continues_a_series(memory.window, comparison.call, comparison.facts)
+            memory.add_output(output, in_series)
 
 
 def _excuse_or_weigh(comparison: Comparison, rule: ProgressRule) -> ProgressRule:

@@ -10,10 +10,10 @@ from xxhash import xxh32_digest as digest
 
 from ...schemas.rules import Rules
 from ..classify.facts import CallFacts
+from ..classify.inert import is_inert
 from ..classify.replies import MESSAGE, RECEIPT
-from ..classify.speech import is_inert
 from ..state.memory import Memory
-from ..state.window import Call, from_last_progress
+from ..state.window import Call, from_last_progress, since_progress
 from ..text import noise
 from . import counters, handoffs, lists, novelty, speech, sweeps
 from .novelty import Novelty
@@ -30,6 +30,7 @@ Basis = Literal[
     "lists",  # the items of recent outputs
     "speech",  # what has been said since the last progress
     "command",  # its own command, which only prints words
+    "handoffs",  # what the agents have told each other
     "nothing",  # there is no output
 ]
 
@@ -39,6 +40,7 @@ ELEMENT_REF = re.compile(
 # A reply that only mentions a failure is compared like any other, since the rest may be new.
 _ERROR_MESSAGES = ("error", "refusal")
 _SPEECH_REPLY = 2 * MESSAGE  # a longer one holds more than a receipt or an echo
+_LONG_IDLE = 20  # calls
 _QUESTION = re.compile(rb'"(?:q|query|question)":"')
 
 
@@ -61,8 +63,8 @@ class Comparison(Struct, gc=False):
         memory, call, agent = self.memory, self.call, self.facts.event.agent
         args, renumbered = self.facts.args, False
         if args is not None and call.key is not None:
-            renumbered = counters.is_renumbered(memory, args, caller, call.key)
-            if renumbered and (plain := counters.without_counters(self.facts)):
+            renumbered = counters.add_outline(memory, args, caller, call.key)
+            if renumbered and (plain := counters.without_counters(self.facts, call.seq)):
                 self.facts, call.key = plain, fingerprint(plain.args or b"", caller)
                 call.result = None if plain.output is None else fingerprint(plain.output)
             answer = digest(b"%d" % (call.result or 0), call.key)
@@ -83,6 +85,17 @@ class Comparison(Struct, gc=False):
         if agent != memory.agent:
             call.handoff = handoffs.is_idle(memory, self.facts, self.novelty)
             memory.agent = agent
+            if call.handoff:
+                self.basis, self.novelty = "handoffs", "none"
+
+    @property
+    def idle_calls(self) -> int:
+        """How many calls have come since the last progress, as far as the window reaches."""
+        return len(since_progress(self.memory.window))
+
+    @property
+    def is_long_idle(self) -> bool:
+        return self.idle_calls >= min(_LONG_IDLE, self.settings.window_size)
 
     def reads_on(self) -> bool:
         """Whether it is a recent call again, for another part of the same file."""
@@ -99,15 +112,13 @@ class Comparison(Struct, gc=False):
         """A new call may be one more page of a second sweep, or one more item of a list."""
         memory, call, args = self.memory, self.call, self.facts.args
         if renumbered and sweeps.FILE_POSITION.search(call.args):
-            if (
-                sweeps.was_read_before(memory, self.agent, call.args, output)
-                and self.novelty == "new"
-            ):
+            was_read = sweeps.check_and_add_page(memory, self.agent, call.args, output)
+            if was_read and self.novelty == "new":
                 self.basis, self.novelty = "sweeps", "none"
-        elif self.novelty == "none" and args:
+        elif self.novelty == "none" and args and self.basis != "pages":
             # A single such call amid progress does no harm, and is not worth the search.
             is_stalled = any(other.gain != "progress" for other in memory.window[-3:])
-            if is_stalled and lists.take_item(memory, call, args):
+            if is_stalled and lists.takes_next_item(memory, call, self.facts):
                 self.basis = "lists"
 
     def _compare_speech(self) -> None:
@@ -148,7 +159,9 @@ class Comparison(Struct, gc=False):
     def _compare_new_call(self, output: bytes) -> tuple[Basis, Novelty]:
         memory, agent, facts = self.memory, self.agent, self.facts
         size, kind = len(output), facts.tool.kind
-        is_nothing = size <= MESSAGE and (facts.empty or facts.wraps_an_error)
+        is_nothing = size <= MESSAGE and (
+            facts.empty or (output[:1] == b"{" and facts.wraps_an_error)
+        )
         if is_nothing or facts.failure in _ERROR_MESSAGES:
             asked = b"%s %s" % (self.call.tool.encode(), facts.args or b"")
             return "failures", novelty.of_failure(memory, agent, asked, output)

@@ -1,8 +1,7 @@
 """Takes out of a call a counter that the agent has made up, so that its repeats compare equal.
 
-A number is such a counter if it stands where it changes nothing: in a comment, in a label, in words
-that are only printed, or after a word that counts attempts. Any other may name what the call works
-on, as in `close_issue(101)`, `close_issue(102)`.
+A number is such a counter if it is small enough to count the calls, and stands where it changes
+nothing. Any other may name what the call works on, as in `close_issue(11)`, `close_issue(12)`.
 """
 
 import re
@@ -15,31 +14,41 @@ from ..classify.facts import CallFacts
 from ..state.memory import Memory
 
 _DIGITS = b"0123456789"
-_OUTLINES = 4
-_LONGEST = 8000  # bytes of arguments or output that are searched
+_OUTLINES = 6
+_LONGEST = 2000  # bytes of arguments or output that are searched
+_SLACK = 10  # by which a counter may be ahead of the calls
 _NUMBER = re.compile(rb"([A-Za-z]*+)[^\w\n]{0,4}?_?(\d++)")
-_COUNTERS = vocabulary.ordered_words("arguments", "counters")
-_CHANGES_NOTHING = re.compile(
-    rb"""
-    (?=[%(initials)s_"\#e-])(?:                                  # rules out most places at once
-        (?<![a-z])(?:%(counters)s)s?(?:_?(?:no|num|number|count))?[\W_]{0,4}\d++(?![\w/]|\.\w)
-      | [_-]v\d++(?!\.\d)                                       # another version of one file
-      | "(?:%(labels)s)":(?:\{"\w+":)?"[^"]*+"
-      | (?:(?<=\s)|(?<=\\n))\#\ (?:[^"\\\n]|\\[^n])*+             # a shell comment
-      | \becho\ (?:[^;&|<>$`\n"\\]|\\")*+(?=;|&&|\n|\\n|"[,}]|\Z)
-    )
-    """
-    % {
-        b"counters": "|".join(_COUNTERS).encode(),
-        b"initials": "".join(word[0] for word in _COUNTERS).encode(),
-        b"labels": "|".join(vocabulary.ordered_words("arguments", "labels")).encode(),
-    },
-    re.VERBOSE | re.IGNORECASE,
-)
+_WORDS = {
+    key.encode(): "|".join(vocabulary.ordered_words("arguments", key)).encode()
+    for key in ("counters", "tallies", "labels")
+}
+
+# The places where a number changes nothing.
+_ATTEMPT = rb"""
+    (?<![a-z])(?:%(counters)s)s?(?:_?(?:no|num|number|count))?[\W_]{0,4}\d++(?![\w/]|\.\w)
+"""
+_EXTRA_ARGUMENT = rb"""(?<=,)"(?:%(tallies)s)":\d++ | "(?:%(tallies)s)":\d++(?=,)"""
+_ASIDE = rb"""
+    "(?:%(labels)s)":(?:\{"\w+":)?"[^"]*+"
+  | (?:(?<=\s)|(?<=\\n))\#\ (?:[^"\\\n]|\\[^n])*+                   # a comment
+  | \becho\ (?:[^;&|<>$`\n"\\]|\\"){0,200}+(?=;|&&|\n|\\n|"[,}]|\Z)   # words that are only printed
+  | \bprint\(\\?["'][^"'\n\\]*+\\?["']\)
+"""
+_VERSION = rb"[_-]v\d++(?=\.[a-z]+\")"
 
 
-def is_renumbered(memory: Memory, args: bytes, caller: int, key: int) -> bool:
-    """Whether the call differs from one of the last few in numbers alone. It is added to them."""
+def _any_of(*places: bytes) -> re.Pattern[bytes]:
+    return re.compile(b"\n|".join(places) % _WORDS, re.VERBOSE | re.IGNORECASE)
+
+
+_IN_AN_ACTION = _any_of(_ATTEMPT)
+_IN_A_QUERY = _any_of(_ATTEMPT, _EXTRA_ARGUMENT)
+_IN_A_COMMAND = _any_of(_ATTEMPT, _EXTRA_ARGUMENT, _ASIDE)
+_IN_A_WRITE = _any_of(_VERSION)
+
+
+def add_outline(memory: Memory, args: bytes, caller: int, key: int) -> bool:
+    """Remember the call without its digits. True if a recent one differed from it only in those."""
     outline, outlines = args.translate(None, _DIGITS), memory.outlines
     if len(outline) == len(args):
         return False
@@ -50,26 +59,41 @@ def is_renumbered(memory: Memory, args: bytes, caller: int, key: int) -> bool:
     return before != key
 
 
-def without_counters(facts: CallFacts) -> CallFacts | None:
-    """The call without its counters, also where its reply quotes them. None if it has none.
+def without_counters(facts: CallFacts, seq: int) -> CallFacts | None:
+    """The call with `N` for its counters, also where its reply quotes them. None if it has none.
 
     >>> from loopwarden.detectors.classify.facts import classify
     >>> from loopwarden.schemas import ToolCall
-    >>> call = ToolCall(session_id="s", tool="sh", args="echo look 4; ls v4", output="look 4 v4")
-    >>> plain = without_counters(classify(call))
+    >>> call = ToolCall(session_id="s", tool="sh", args="echo look 4; ls a4", output="look 4 a4")
+    >>> plain = without_counters(classify(call), seq=4)
     >>> plain.args, plain.output
-    (b'echo look ; ls v4', b'look  v4')
+    (b'echo look N; ls a4', b'look N a4')
     """
-    args, output = facts.args or b"", facts.output
-    parts: list[bytes] = _CHANGES_NOTHING.findall(args) if len(args) <= _LONGEST else []
-    counters: list[tuple[bytes, bytes]] = _NUMBER.findall(b"\n".join(parts))
+    args, output, places = facts.args or b"", facts.output, _places(facts)
+    if places is None:
+        return None
+    found: list[tuple[bytes, bytes]] = _NUMBER.findall(b"\n".join(places.findall(args)))
+    counters = {(word, n) for word, n in found if len(n) < 9 and int(n) <= seq + _SLACK}
     if not counters:
         return None
-    args = _CHANGES_NOTHING.sub(lambda part: part[0].translate(None, _DIGITS), args)
+
+    def masked(text: bytes) -> bytes:
+        return _NUMBER.sub(
+            lambda n: n[0].rstrip(_DIGITS) + b"N" if n.groups() in counters else n[0], text
+        )
+
     if output and len(output) <= _LONGEST:
+        output = masked(output)
+    return replace(facts, args=places.sub(lambda place: masked(place[0]), args), output=output)
 
-        def unless_counter(found: re.Match[bytes]) -> bytes:
-            return found[0].rstrip(_DIGITS) if found.groups() in counters else found[0]
 
-        output = _NUMBER.sub(unless_counter, output)
-    return replace(facts, args=args, output=output)
+def _places(facts: CallFacts) -> re.Pattern[bytes] | None:
+    """To a tool that acts or clicks, a numbered label is the very thing that it works on."""
+    tool, args = facts.tool, facts.args or b""
+    if tool.role == "change":
+        return _IN_A_WRITE
+    if tool.kind == "clicks" or len(args) > _LONGEST:
+        return None
+    if tool.kind == "acts" or b"<<" in args or b">>" in args:
+        return _IN_AN_ACTION
+    return _IN_A_COMMAND if tool.runs_code else _IN_A_QUERY

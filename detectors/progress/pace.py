@@ -61,8 +61,8 @@ def is_a_short_wait(seconds: float, polls: int, failing: bool, settings: Rules) 
     return least <= seconds < settings.progress.pace_seconds * _SHORT_WAIT
 
 
-def waits_briefly(c: Comparison) -> bool:
-    """Whether this repeat belongs to a wait that is still short. It is added to that wait."""
+def add_to_short_wait(c: Comparison) -> bool:
+    """Count this repeat if it belongs to a wait. True if it does, and the wait is still short."""
     memory, ts = c.memory, c.call.ts
     began = memory.window[-1].ts if memory.window else None
     if ts is None or began is None or not c.call.repeated:
@@ -84,7 +84,7 @@ def _is_a_poll(c: Comparison) -> bool:
         return False
     if facts.waiting or _is_sleep(last) or (b"sleep " in last.args and not _is_sleep(c.call)):
         return True
-    asks_again = facts.tool.polls and bool(facts.parsed_args) and last.key == c.call.key
+    asks_again = facts.tool.polls and last.key == c.call.key
     return asks_again and not is_finished((facts.output or b"")[:MESSAGE])
 
 
@@ -111,7 +111,7 @@ def sleeps_between_calls(c: Comparison) -> bool:
         return True
     before = window[-1].ts
     slept = 0.0 if call.ts is None or before is None else call.ts - before
-    return slept >= c.settings.progress.pace_seconds / 3 and not c.facts.failed
+    return slept >= c.settings.progress.pace_seconds / 3 and not (c.facts.failed or c.is_long_idle)
 
 
 def polls_slowly(c: Comparison) -> bool:

@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Callable
-from operator import attrgetter
 from typing import get_args
 
 from msgspec import Struct
 
 from ..classify.replies import RECEIPT
-from ..state.window import Gain, since_progress
-from ..text.similarity import reworded
+from ..state.window import Gain
+from ..text.similarity import reworded, words
 from . import pace
 from .comparison import ELEMENT_REF, Basis, Comparison
 from .lists import names_another_item
 from .novelty import Novelty
 
 _LONG_PAGE = 1000  # bytes
-_NUMBER = re.compile(rb"\d+")
-_EMPTY_ITEMS = 12
+_BARE_NUMBER = re.compile(rb"(?<![\w/.-])\d+(?![\w/.-])|\d+,\d+p")
+_UNLISTED_ITEMS = 12
 _WORDS_AROUND_AN_ITEM = 10
 
 
@@ -61,22 +60,19 @@ def _repeats_a_click(c: Comparison) -> bool:
 
 
 def _asks_about_another_item(c: Comparison) -> bool:
-    """That another file or record gives the same answer is worth knowing.
+    """That another file or record gives the same answer is worth knowing, a few times.
 
-    Not so a search, which may only be reworded, or a failure. Empty answers may be guesses, if they
-    are many or the items are numbers.
+    Not so a search, which may only be reworded, or a failure, or a number that is counted up.
     """
-    call, window, facts = c.call, c.memory.window, c.facts
-    before = [other for other in window[-2:] if other.result == call.result]
+    call, facts = c.call, c.facts
+    before = [other for other in c.memory.window[-2:] if other.result == call.result]
     if not before or c.basis not in ("lines", "results", "failures") or facts.failed:
         return False
     if (facts.args or b"").count(b" ") > _WORDS_AROUND_AN_ITEM or facts.asks_a_question:
         return False
-    if c.basis == "failures":
-        is_long = len(since_progress(window)) >= _EMPTY_ITEMS
-        if is_long or facts.wraps_an_error or c.differs_only_in(_NUMBER):
-            return False
-    return any(names_another_item(call, other) for other in before) and not c.reads_on()
+    if c.idle_calls >= _UNLISTED_ITEMS or facts.wraps_an_error or c.differs_only_in(_BARE_NUMBER):
+        return False
+    return any(names_another_item(call, other) for other in before)
 
 
 def _acts_on_the_same_page(c: Comparison) -> bool:
@@ -84,7 +80,10 @@ def _acts_on_the_same_page(c: Comparison) -> bool:
     call, facts = c.call, c.facts
     if len(facts.output or b"") < _LONG_PAGE or facts.failure == "error" or c.reads_on():
         return False
-    if facts.tool.kind == "clicks" or facts.tool.effects.only_thinks:
+    if facts.tool.kind == "clicks":
+        target = words(call.args) - words(c.memory.window[-1].args if c.memory.window else b"")
+        return not c.is_long_idle or target <= words(facts.output or b"")
+    if facts.tool.effects.only_thinks:
         return True
     # What another tool has returned too is not this tool's answer.
     shown = [other for other in c.memory.window if other.result == call.result]
@@ -93,7 +92,7 @@ def _acts_on_the_same_page(c: Comparison) -> bool:
 
 # The first that applies says what the call gained.
 RULES = (
-    ProgressRule("idle_handoff", "nothing", when=attrgetter("call.handoff")),
+    ProgressRule("idle_handoff", "nothing", basis="handoffs"),
     ProgressRule("new_output", "progress", novelty="new"),
     ProgressRule("new_failure", "excused", novelty="slight", basis="failures"),
     ProgressRule("hardly_new", "excused", novelty="slight"),

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, cast
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 from xxhash import xxh32_digest as digest
 
 from ..classify.facts import CallFacts
-from ..classify.speech import prose_and_rest
 from ..state.memory import Memory
 from ..state.talk import Talk
 from ..state.window import TOOL_CHARS
@@ -16,61 +16,91 @@ from ..text.terms import terms_of, word_count
 from ..text.values import sample
 from .novelty import Novelty
 
-LONG_TALK = 8  # turns in a row; agents that get work done seldom have so many
 _READ = 4000  # bytes
+_LONG_TEXT = 500
 _MOST_TERMS = 48  # a longer text is represented by the terms with the lowest digests
-_ALL_NEW, _NEW, _HARDLY_NEW = 0.75, 0.5, 0.25  # shares of a text's terms
-_FEW_WORDS = 6
 _DIGIT = re.compile(r"\d")
-_COUNTER_SLACK = 10
 
 
-def of_call(memory: Memory, facts: CallFacts, ignored: tuple[str, ...]) -> Novelty | None:
-    """For a call that only thinks aloud, or answers another agent's message. Otherwise None."""
+class News(NamedTuple):
+    """What is new in a text."""
+
+    share: float  # of its terms
+    words: float
+    has_figure: bool  # one that does not just count on from the last
+
+
+def add_turn(memory: Memory, talk: Talk, text: bytes) -> News:
+    """A long text is also remembered whole, since a few such texts fill `talk`."""
+    is_a_repeat = len(text) > _LONG_TEXT and memory.check_and_add(digest(text))
+    return News(0.0, 0.0, False) if is_a_repeat else _add_text(talk, text)
+
+
+def _add_text(talk: Talk, text: bytes) -> News:
+    """A long text is compared by pairs of terms, since its subject's words recur anyway."""
+    found = terms_of(noise.denoised(sample(text, _READ).lower()).decode(errors="ignore"))
+    figures = {term for term in found if _DIGIT.search(term)}
+    in_order = [term for term in found if term not in figures]
+    terms = {*map(" ".join, pairwise(in_order))} if len(text) > _LONG_TEXT else {*in_order}
+    has_figure = not all(_was_said(talk, figure) for figure in figures)
+    talk.check_and_add(_digests(figures))
+    known = talk.check_and_add(_digests(terms))
+    share = known.count(False) / len(known) if known else 0.0
+    return News(share, share * word_count(terms), has_figure)
+
+
+def of_call(memory: Memory, facts: CallFacts, comments: tuple[str, ...]) -> Novelty | None:
+    """For a call that only thinks aloud, or answers another agent's message. Otherwise None.
+
+    `comments` are the names of arguments that only give a reason.
+    """
     tool, args = facts.tool, facts.event.args
     answers = tool.sends_messages and facts.event.agent != memory.agent
     thinks = tool.effects.only_thinks and not tool.effects.plans
-    if not (answers or thinks or (tool.kind == "unknown" and _only_comments(args, ignored))):
+    if not (answers or thinks or _echoes_a_comment(facts, comments)):
         return None
-    prose, rest = prose_and_rest(args)
+    if not memory.window or memory.window[-1].tool != facts.event.tool[:TOOL_CHARS]:
+        return "new"  # it comments on other work
+    prose, rest = _prose_and_rest(args)
     if not prose or facts.failed:
         return None
     talk = memory.talk = memory.talk or Talk()
-    novelty = of_speech(talk, prose.encode(errors="replace"), min(len(memory.window), LONG_TALK))
-    if not memory.window or memory.window[-1].tool != facts.event.tool[:TOOL_CHARS]:
-        return "new"  # it comments on other work
-    if answers:  # the same words are news to another recipient, or on another matter
-        subject = noise.denoised(rest.lower().encode(errors="replace")[:_READ])
-        return novelty if talk.check_and_add([digest(subject)[:2]])[0] else "new"
-    return novelty
+    news = _add_text(talk, prose)
+    # The same words are news to another recipient, or on another matter.
+    if answers and not talk.check_and_add_name("subject", noise.denoised(rest[:_READ].lower())):
+        return "new"
+    if news.share >= 0.5:
+        return "new"
+    return "slight" if news.share or news.has_figure else "none"
 
 
-def _only_comments(args: Any, ignored: tuple[str, ...]) -> bool:
-    """Whether every argument is of the kind that only gives a reason."""
-    return type(args) is dict and not cast("dict[str, Any]", args).keys() - ignored
-
-
-def of_speech(talk: Talk, text: bytes, steps: int) -> Novelty:
-    """By the share of its terms that are new. `steps` is how long the talk has gone on.
-
-    A new figure always counts for something, unless it is so small that it may count the steps.
-    In a long talk, a few new words are only another way of putting it.
-    """
-    terms = terms_of(noise.denoised(sample(text, _READ).lower()).decode(errors="ignore"))
-    figures = {term for term in terms if _DIGIT.search(term)}
-    amounts = (term for term in figures if not _is_at_most(term, steps + _COUNTER_SLACK))
-    has_new_amount = not all(talk.check_and_add(_digests(amounts)))
-    known = talk.check_and_add(_digests(terms - figures))
-    share = known.count(False) / len(known) if known else 0.0
-    is_slight = share < _ALL_NEW and share * word_count(terms - figures) < _FEW_WORDS
-    if share < _HARDLY_NEW or (is_slight and steps > LONG_TALK):
-        return "slight" if has_new_amount else "none"
-    return "new" if share >= _NEW else "slight"
+def _was_said(talk: Talk, figure: str) -> bool:
+    """Either the figure itself, or the one before it."""
+    forms = [figure]
+    if figure.isdecimal() and len(figure) < 9:
+        forms.append(str(int(figure) - 1))
+    return any(each in talk.said for each in _digests(forms))
 
 
 def _digests(terms: Iterable[str]) -> list[bytes]:
     return sorted(digest(term.encode())[:2] for term in terms)[:_MOST_TERMS]
 
 
-def _is_at_most(figure: str, most: int) -> bool:
-    return len(figure) < 6 and figure.isdecimal() and int(figure) <= most
+def _echoes_a_comment(facts: CallFacts, comments: tuple[str, ...]) -> bool:
+    """Whether its one argument is a reason, which the reply says back."""
+    args = cast("dict[str, Any]", facts.event.args)
+    if type(facts.event.args) is not dict or len(args) != 1:
+        return False
+    ((name, value),) = args.items()
+    return name in comments and str(value).encode(errors="replace") in (facts.output or b"")
+
+
+def _prose_and_rest(args: Any) -> tuple[bytes, bytes]:
+    """The values of the arguments that are sentences, and the others."""
+    values = cast("dict[str, Any]", args).values() if type(args) is dict else (args,)
+    prose: list[bytes] = []
+    rest: list[bytes] = []
+    for value in values:
+        is_prose = type(value) is str and (" " in value or not value.isascii())
+        (prose if is_prose else rest).append(str(value).encode(errors="replace"))
+    return b"\n".join(prose), b"\n".join(rest)

@@ -22,7 +22,7 @@ FILE_POSITION = re.compile(
 _NUMBER = re.compile(rb"\d{1,12}")
 
 
-def was_read_before(memory: Memory, agent: int, args: bytes, page: bytes) -> bool:
+def check_and_add_page(memory: Memory, agent: int, args: bytes, page: bytes) -> bool:
     """Whether it has gone back to lines that it has read. The page is added to the memory.
 
     A line that a recent page had too proves nothing.

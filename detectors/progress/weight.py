@@ -6,17 +6,15 @@ from . import pace
 from .comparison import Comparison
 from .rules import is_routine_step
 
-_SWEEP = 20  # calls in a row that look again
 _PAGE = 4000  # bytes: a longer output may be a whole screen, which need not show what the call did
 
 
 def weight_of(c: Comparison) -> Weight:
     """A short wait is never enough for a stop, nor is looking at a few things once more."""
-    if pace.waits_briefly(c):
+    if pace.add_to_short_wait(c):
         return WARN_ONLY
     if c.basis == "sweeps" or (c.after_other_work and c.second_sighting and not is_routine_step(c)):
-        is_a_sweep = len(since_progress(c.memory.window)) >= min(_SWEEP, c.settings.window_size)
-        return "single" if is_a_sweep else WARN_ONLY
+        return "single" if c.is_long_idle else WARN_ONLY
     return "double" if _is_futile(c) else "single"
 
 

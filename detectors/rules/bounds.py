@@ -77,7 +77,8 @@ class Budget(LimitRule, frozen=True):
 
     def unfed(self, session: Session) -> tuple[str, ...]:
         """The bounds in force that cannot be reached, since no event has given what they count."""
-        if not self.enabled:
+        may_have_one = session.declared or session.granted or self.max_cost_usd or self.max_tokens
+        if not (self.enabled and may_have_one):
             return ()
         bounds, usage = self._in_force(session), session.usage
         unfed = {

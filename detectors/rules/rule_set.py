@@ -8,6 +8,7 @@ from ..state.session import Session
 from ..state.window import Call
 from . import RULES
 from .base import LimitRule, LoopRule, Rule, TurnRule
+from .bounds import Budget
 from .findings import Finding
 
 
@@ -19,6 +20,7 @@ class RuleSet:
         loops = [rule for rule in enabled if isinstance(rule, LoopRule)]
         self._loops = {shadow: [r for r in loops if r.shadow == shadow] for shadow in (False, True)}
         self.turn_rules = {r.fires_on.name: r for r in enabled if isinstance(r, TurnRule)}
+        self.budget = Budget.of(settings)
         self.limits = [rule for rule in enabled if isinstance(rule, LimitRule)]
         self.timed = [r for r in self.limits if type(r).deadlines is not LimitRule.deadlines]
         self.stateful = [rule for rule in enabled if type(rule).observe is not Rule.observe]

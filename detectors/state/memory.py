@@ -10,7 +10,7 @@ from .window import Call
 
 _SEEN_BYTES = 960  # 240 digests: the last 80 calls or so
 _LINES_BYTES = 2048  # 512 lines
-_OUTPUTS_BYTES, _OUTPUT_BYTES, _OUTPUTS = 1000, 700, 3
+_OUTPUTS_BYTES, _OUTPUT_BYTES = 1000, 600
 _FIRST_PAGES_BYTES, RECENT_PAGES_BYTES = 256, 24
 _PARDONED = 64
 _CITED = 24
@@ -35,7 +35,7 @@ class Memory(Struct, array_like=True, gc=False):
     agent: str | None = None  # who made the last call
     cited: list[int] = []  # the same for the loops behind the last decisions, which a pardon allows
     talk: Talk | None = None
-    outputs: list[bytes] = []  # the starts of the last new ones, latest first: they may hold a list
+    outputs: list[bytes] = []  # the starts of the last new ones, latest first
     pages: bytes = b""  # two-byte digests of a few lines from each page that it has read
     furthest: int = 0  # the highest position at which such a page began
     outlines: dict[int, int] = {}  # the last calls' keys, by a fingerprint that leaves out digits
@@ -65,11 +65,11 @@ class Memory(Struct, array_like=True, gc=False):
         self.lines += b"".join(digests)
         del self.lines[:-_LINES_BYTES]
 
-    def add_output(self, output: bytes) -> None:
-        """Earlier ones are kept as far as there is room."""
+    def add_output(self, output: bytes, in_series: bool) -> None:
+        """In a series of like calls it replaces the last, so that the list behind them stays."""
         latest = output if len(output) <= _OUTPUT_BYTES else output[:_OUTPUT_BYTES] + CUT
         kept, room = [latest], _OUTPUTS_BYTES - len(latest)
-        for older in self.outputs[: _OUTPUTS - 1]:
+        for older in self.outputs[1:] if in_series else self.outputs[:2]:
             if len(older) > room:
                 kept.append(older[:room] + CUT)
                 break
@@ -94,6 +94,13 @@ class Memory(Struct, array_like=True, gc=False):
         """Keep what the session is repeating, since a pardon may come after the window moves on."""
         self.cited = _latest([*self.cited, *self._repeated()], _CITED)
 
+    def cite_turn(self, rule: str) -> None:
+        """A pardon allows every turn to which the same progress rule applies."""
+        self.cited = _latest([*self.cited, fingerprint(rule.encode())], _CITED)
+
+    def is_pardoned_turn(self, rule: str) -> bool:
+        return fingerprint(rule.encode()) in self.pardoned
+
     def pardon(self) -> None:
         """Allow, from now on, what the session has been repeating."""
         self.pardoned = _latest([*self.pardoned, *self.cited, *self._repeated()], _PARDONED)
@@ -108,8 +115,6 @@ class Memory(Struct, array_like=True, gc=False):
     def _repeated(self) -> list[int]:
         """The calls that made no progress, and the replies of those that were no repeats."""
         calls = [call for call in self.window if call.gain != "progress"]
-        if self.talk and self.talk.last:
-            calls.append(self.talk.last)
         replies = [_reply_of(call) for call in calls if not call.repeated]
         return [each for each in (*(call.key for call in calls), *replies) if each is not None]
 

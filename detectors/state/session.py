@@ -74,7 +74,7 @@ class Session(Struct, array_like=True, gc=False):
     rule_states: dict[str, Any] = {}  # by the name of the rule: see `Rule.state_in`
     runs: Runs = field(default_factory=Runs)
     resends: Resends = field(default_factory=Resends)
-    awaits_call: bool = False  # there has been a model turn since the last tool call
+    awaits_call: bool = False  # there has been a model turn since the last call or checkpoint
 
     @property
     def level(self) -> Action:

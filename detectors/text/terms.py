@@ -9,20 +9,20 @@ _PAIR = re.compile(f"[{_UNSPACED}]")
 _STEM, _ENDING = 5, 3  # letters, so that "check" and "checking" are one term
 
 
-def terms_of(text: str) -> set[str]:
+def terms_of(text: str) -> list[str]:
     """Stems, numbers and, in a script that has no spaces, pairs of characters.
 
-    >>> sorted(terms_of("checking 3.5 checks: 谢谢你"))
-    ['3.5', 'check', '谢你', '谢谢']
+    >>> terms_of("checking 3.5 checks: 谢谢你")
+    ['check', '3.5', 'check', '谢谢', '谢你']
     """
-    terms: set[str] = set()
+    terms: list[str] = []
     for run, number, word in _TERM.findall(text):
         if run:
-            terms.update(run[at : at + 2] for at in range(max(len(run) - 1, 1)))
+            terms += (run[at : at + 2] for at in range(max(len(run) - 1, 1)))
+        elif word.isalpha():
+            terms.append(word[: max(_STEM, len(word) - _ENDING)])
         else:
-            terms.add(
-                number or (word[: max(_STEM, len(word) - _ENDING)] if word.isalpha() else word)
-            )
+            terms.append(number or word)
     return terms
 
 

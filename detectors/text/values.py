@@ -26,12 +26,7 @@ def as_bytes(value: Any) -> bytes | None:
         if len(value) <= _LONGEST_MARKER and is_unknown(value):
             return None
         return value.encode("utf-8", "replace")
-    if value is None:
-        return None
-    text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    # For bytes, `find` is several times faster than `in`.
-    may_be_redacted = text.find(b"REDACTED") >= 0 or text.find(b"redacted") >= 0
-    return None if may_be_redacted and is_unknown(value) else text
+    return None if is_unknown(value) else orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 
 
 def sample(text: bytes, size: int) -> bytes:

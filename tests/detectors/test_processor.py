@@ -89,3 +89,10 @@ def test_every_strategy_has_a_label():
         for decision in processor.process(event, at).decisions
     }
     assert len(strategies) > 10 and strategies <= LABELS.keys()
+
+
+def test_a_run_keeps_a_label_that_later_events_leave_out():
+    processor = SessionProcessor()
+    for event in session([call(labels={"tenant": "acme", "step": 1}), call(labels={"step": 2})]):
+        labels = processor.process(event).session.labels
+    assert labels == {"tenant": "acme", "step": 2}

@@ -96,3 +96,14 @@ def test_a_degenerate_reply_with_no_line_break_is_recognised_after_clipping():
     clipped = Scrubber().event(chant)
     assert len(clipped.text.encode()) <= 32_768
     assert [decision.strategy for decision in Warden().judge(clipped)] == ["degenerate_reply"]
+
+
+def test_an_exempt_call_or_a_checkpoint_separates_turns():
+    assert (
+        judged([turn(""), call()] * 20, policy=Policy({"tools": {"bash": {"exempt": True}}})) == []
+    )
+    assert judged([turn(""), {"type": "checkpoint"}] * 20) == []
+
+
+def test_no_wait_excuses_a_refusal():
+    assert stopped_at(judged([turn("400 Bad Request", status="error")] * 12, gap=900)) == 7

@@ -1,6 +1,7 @@
 """Runs in which calls differ by one item or one number, and waits."""
 
 import itertools
+import uuid
 
 from tests.support.runs import call
 
@@ -79,6 +80,8 @@ def a_list_too_long_to_remember_whose_items_all_fail(rng):
 @healthy
 def the_same_details_for_each_document(rng):
     details = "Pages: 12\nProducer: pdfTeX\nEncrypted: no\nPage size: 595 x 842 pts (A4)\n" * 2
+    yield from (call("read_pdf_details", {"path": f"{n}.pdf"}, details) for n in NAMES[:12])
+    yield call("list_directory", "papers", "\n".join(f"[FILE] {n}.pdf" for n in PAIRS))
     yield from (call("read_pdf_details", {"path": f"papers/{n}.pdf"}, details) for n in PAIRS)
 
 
@@ -135,3 +138,61 @@ def quick_polls_answered_in_another_language(rng):
 def retrying_while_a_server_starts(rng):
     yield from [call("bash", "curl localhost:80", "Connection refused", status="error")] * 15
     yield call("bash", "curl localhost:80", "It works")
+
+
+@stuck
+def a_tally_beside_the_real_argument(rng):
+    for n in itertools.count(1):
+        yield call("get_inbox", {"folder": "new", "poll": n}, "Inbox: 2 read")
+
+
+@stuck
+def one_error_inside_json_that_is_called_ok(rng):
+    for name in itertools.cycle(NAMES):
+        reply = {"exitCode": 1, "durationMs": rng.randrange(999), "stderr": "The daemon is off"}
+        yield call("exec", {"command": f"docker start {name}"}, reply, status="ok")
+
+
+@stuck
+def guessing_addresses_that_all_ask_to_sign_in(rng):
+    for name in PAIRS * 2:
+        yield call("fetch", {"url": f"/{name.replace(' ', '/')}"}, screen(10, "Please sign in"))
+
+
+@healthy
+def creating_numbered_things(rng):
+    for n in range(1, 20):
+        yield call("create_task", {"note": f"Review chapter {n}"}, "ok")
+    yield from (call("click", {"label": f"Seat {n}"}, "Selected") for n in range(1, 20))
+    yield from (call("bash", f"glab ci retry {88100 + n}", "") for n in range(20))
+
+
+@healthy
+def checking_each_of_many_long_records(rng):
+    ids = [str(uuid.UUID(int=rng.getrandbits(128))) for _ in PAIRS]
+    yield call("list_vendors", {}, [{"id": each, "notes": listing(0, 6)} for each in ids])
+    yield from (call("search_claims", {"vendor": each}, "No results") for each in ids)
+
+
+@healthy
+def searching_for_each_file_by_its_bare_name(rng):
+    yield call("bash", "ls legacy", "\n".join(f"{name.title()}.vue" for name in NAMES))
+    yield from (call("bash", f"rg -l {name.title()} src", "", status="error") for name in NAMES)
+
+
+@healthy
+def taking_the_next_page_and_giving_a_reason(rng):
+    yield from (
+        call("next_page", {"reason": "To see more"}, listing(n, 3)) for n in range(0, 90, 3)
+    )
+
+
+@healthy
+def long_sleeps_while_a_job_runs(rng):
+    yield from [call("bash", "sleep 115", "", wait=118)] * 15
+
+
+@healthy
+def scrolling_a_feed_between_readings(rng):
+    for n in range(0, 60, 4):
+        yield from [*[call("scroll", "down", "Scrolled")] * 3, call("extract", {}, listing(n, 4))]

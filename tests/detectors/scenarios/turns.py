@@ -167,3 +167,40 @@ def turns_whose_text_is_not_sent(rng):
 def tables_whose_rows_are_much_alike(rng):
     for module in NAMES:
         yield turn("\n".join(f"| {module}{n} | supported | supported | none |" for n in NAMES))
+
+
+@stuck
+def nothing_but_emoji(rng):
+    while True:
+        yield turn(chr(rng.randrange(0x1F600, 0x1F640)))
+
+
+@stuck
+def long_replies_that_come_round_again(rng):
+    yield from map(turn, itertools.cycle([prose(rng, 300) for _ in range(7)]))
+
+
+@healthy
+def a_writer_whose_reviewers_always_approve(rng):
+    for _ in range(20):
+        yield turn(prose(rng, 200), agent="writer")
+        yield from (turn("APPROVE", agent=reviewer) for reviewer in ("style", "facts"))
+
+
+@healthy
+def a_rate_limit_that_mentions_billing(rng):
+    error = "429 Rate limit reached. Try again in 20s, or see https://api.example/billing"
+    yield from [turn(error, status="error", wait=21)] * 30
+
+
+@healthy
+def agents_that_each_back_off(rng):
+    for n in range(8):
+        for agent in NAMES[:3]:
+            yield turn(OVERLOADED, status="error", agent=agent, wait=2**n / 3)
+
+
+@healthy
+def parallel_workers_whose_calls_come_later(rng):
+    yield from [turn("", output_tokens=40)] * 12
+    yield from (call("read", name, f"the {name} module") for name in NAMES[:12])

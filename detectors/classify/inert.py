@@ -1,10 +1,10 @@
-"""Recognises calls that do nothing but say something."""
+"""Recognises a command that does nothing but print words of its own."""
 
 import re
-from typing import Any, cast
 
 from .actions import command_in
 from .facts import CallFacts
+from .shell import without_cd
 
 _LONGEST = 400  # characters; a longer command may be how an agent delivers its answer
 _LITERAL = r"""(?:'[^']*+'|"[^"$`]*+"|[^\s'"$`<>|;&*?(){}~\#]++)"""
@@ -21,26 +21,15 @@ _WRAPPED = re.compile(
 
 
 def is_inert(call: CallFacts) -> bool:
-    """Whether it runs a command that only prints words of its own, or does nothing at all.
-
+    """
     >>> from loopwarden.detectors.classify.facts import classify
     >>> from loopwarden.schemas import ToolCall
     >>> commands = ["echo 'next step'; true", "echo $HOME", "echo done > flag"]
     >>> [is_inert(classify(ToolCall(session_id="s", tool="bash", args=c))) for c in commands]
     [True, False, False]
     """
-    if len(command := command_in(call.parsed_args)) > _LONGEST:
+    command = without_cd(command_in(call.parsed_args))
+    if len(command) > _LONGEST:
         return False
     wrapped = _WRAPPED.fullmatch(command)
     return _INERT.fullmatch(wrapped[2] if wrapped else command) is not None
-
-
-def prose_and_rest(args: Any) -> tuple[str, str]:
-    """The values of the arguments that are sentences, and the others."""
-    values = cast("dict[str, Any]", args).values() if type(args) is dict else (args,)
-    prose: list[str] = []
-    rest: list[str] = []
-    for value in values:
-        is_prose = type(value) is str and (" " in value or not value.isascii())
-        (prose if is_prose else rest).append(str(value))
-    return "\n".join(prose), "\n".join(rest)
