@@ -157,7 +157,7 @@ class Scrubber:
             return "" if turn.kind == "empty" else None
         content = turn.gist if turn.failed else _without_noise(turn.text)
         # One word of letters, since the detectors pass over numbers and ids in prose.
-        word = self._keyed(content)[:24].translate(_DIGITS_AS_LETTERS) + "_"
+        word = f"sha256:{self._keyed(content)[:24].translate(_DIGITS_AS_LETTERS)}_"
         return _TURN_FORMS[turn.kind].replace("*", word)
 
     def _keyed(self, content: bytes) -> str:

@@ -89,7 +89,7 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
         done = cli(*arguments, env=env, **options)
         assert done.returncode == code, done.stderr
         tried.add(arguments[0])
-        return done.stdout
+        return done.stdout or done.stderr
 
     scram = env | {"LOOPWARDEN_SASL_MECHANISM": "SCRAM-SHA-256"}
     worker, gateway, fleet = (
@@ -111,6 +111,7 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
     run("resume", loop, *bound, code=3)
     assert len(run("checkpoints", "loop", "--json").splitlines()) == 2
     run("enforcement", "resume")
+    assert "[budgets.NAME]" in run("budget", "extend", "tenants", "--usd", 1, code=1)
     drain(connection)
     assert json.loads(run("status", "--json"))["workers"] == 1
     made = decisions(connection)

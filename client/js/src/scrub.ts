@@ -22,9 +22,10 @@ export interface ScrubOptions {
 
 /** The fields that hold text and are sent as they are: `schemas/vectors/metadata.json`. */
 export const METADATA: ReadonlySet<string> = new Set(
-  "session_id parent_session_id id run_id agent tool model provider contract metrics permits".split(
-    " ",
-  ),
+  [
+    "session_id parent_session_id id run_id agent tool model provider",
+    "contract metrics permits scope",
+  ].flatMap((names) => names.split(" ")),
 );
 
 // These are checked against fixed forms, which a pattern for secrets must not spoil.

@@ -105,3 +105,8 @@ for (const { name, agents, sessions, before = [], decisions, callbacks, stopped 
     );
   });
 }
+
+test("a long reply with no line break keeps both of its ends", () => {
+  const { text } = new Scrubber().event({ type: "model_turn", text: "and so ".repeat(10_000) });
+  assert.match(String(text), /^(and so ){1000}.*\n\[clipped .*\n.*(and so ){1000}$/);
+});
