@@ -84,6 +84,7 @@ class Memory(Struct, array_like=True, gc=False):
 
     def forget(self) -> None:
         self.window, self.talk, self.wait = [], None, None
+        self.outlines, self.furthest = {}, 0
         self.forget_outputs()
 
     def forget_outputs(self) -> None:

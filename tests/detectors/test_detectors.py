@@ -127,3 +127,11 @@ def test_a_second_sweep_through_a_long_file_is_stopped_wherever_its_pages_start(
 @pytest.mark.parametrize(("gap", "stop"), [(0.1, 7), (1, 91), (5, 19), (20, 7), (None, 7)])
 def test_a_wait_is_judged_by_time_unless_it_is_a_busy_loop(gap, stop):
     assert stopped_at(judged(repeat(200, tool="get_job", output="pending"), gap)) == stop
+
+
+@pytest.mark.parametrize("pause", [[{"type": "user_turn"}], []])
+def test_going_back_in_a_file_after_the_evidence_starts_afresh(pause):
+    def read(start, wait=5):
+        return call("read_file", {"path": "a.py", "offset": start}, page(start), wait=wait)
+
+    assert judged([read(1), read(41), read(81), *pause, read(21, 5 if pause else 600)], gap=5) == []
