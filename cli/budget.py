@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import time
 
 import click
 
 from ..client.connection import Connection
-from ..schemas.budgets import dollars
+from ..schemas.budgets import dollars, time_of_day
+from ..schemas.events import MAX_USD
 from .options import kafka_options
 from .terminal import err, out
 
@@ -28,7 +28,7 @@ def command() -> None:
 @click.argument("value", required=False)
 @click.option(
     "--usd",
-    type=click.FloatRange(0, 1e12, min_open=True),
+    type=click.FloatRange(0, MAX_USD, min_open=True),
     callback=_amount,
     required=True,
     help="Dollars to add to the cap.",
@@ -55,7 +55,7 @@ def extend(connection: Connection, name: str, value: str | None, usd: float, wai
             f"the extension was sent, but not confirmed in {wait:g} s. It counts once a worker and "
             "the fleet app have read it: see `loopwarden status` before you send another"
         )
-    end = time.strftime("%H:%M UTC", time.gmtime(budget.until))
+    end = time_of_day(budget.until)
     who, spent = budget.settings.describe(scope.value), dollars(scope.spent_usd)
     cap = f"may spend {dollars(scope.cap_usd)} until {end}, and has spent {spent}"
     out.print(f"Budget {name}: {who} {cap}.", soft_wrap=True)

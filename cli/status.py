@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..client.connection import Connection
-from ..schemas.budgets import MAX_SCOPES, SharedBudget, dollars
+from ..schemas.budgets import MAX_SCOPES, SharedBudget, dollars, time_of_day
 from ..schemas.text import printable
 from .options import json_option, kafka_options
 from .terminal import out, print_json_line
@@ -62,7 +62,7 @@ def _print_budgets(status: "Status") -> None:
         out.print("", _budget_title(name, settings), sep="\n", soft_wrap=True)
         out.print(f"  Not enforced: {NOT_ENFORCED}", style="red", soft_wrap=True)
     for budget in status.budgets:
-        end = time.strftime(", until %H:%M UTC", time.gmtime(budget.until))
+        end = f", until {time_of_day(budget.until)}"
         out.print("", _budget_title(budget.name, budget.settings) + end, sep="\n", soft_wrap=True)
         out.print(_scopes(budget) if budget.scopes else "  Nothing spent yet")
         if (more := budget.scope_count - _MOST_SCOPES) > 0:
@@ -73,7 +73,7 @@ def _print_budgets(status: "Status") -> None:
 
 
 def _budget_title(name: str, budget: SharedBudget) -> Text:
-    each = budget.label or (budget.agent and "agent")
+    each = budget.scope_kind
     cap = f"{dollars(budget.max_cost_usd)} per {budget.per}"
     cap += f" for each {printable(each)}" if each else " for all sessions together"
     return Text.assemble((f"Budget {name}", "bold"), f": {cap}", " (shadow)" * budget.shadow)

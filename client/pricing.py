@@ -17,7 +17,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..schemas.errors import LoopwardenError
-from ..schemas.events import Event, ModelTurn
+from ..schemas.events import MAX_USD, Event, ModelTurn
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -34,7 +34,6 @@ BOUND_INPUTS = {
 }
 
 _MODELS_REMEMBERED = 1000
-_LARGEST_COST = 1e12  # that an event may hold
 _EXAMPLE = '"my-model" = { input = 0.5, cached_input = 0.05, output = 2.0 }'
 
 # A child that is forked during an import could never finish that import, so a fork waits for it.
@@ -110,7 +109,7 @@ class Prices:
             if event.total_tokens is None:
                 return event
             if cost := self._find(event.model, event.provider):
-                return replace(event, cost_usd=min(cost(_split(event), event.ts), _LARGEST_COST))
+                return replace(event, cost_usd=min(cost(_split(event), event.ts), MAX_USD))
             self._report(event.model, "it is not in the table")
         except Exception as error:  # an agent must not fail because its price cannot be found
             self._report(str(event.model), repr(error))

@@ -11,7 +11,6 @@ import hmac
 import os
 import re
 import secrets
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -85,14 +84,16 @@ class Scrubber:
 
     def value(self, value: Any, max_bytes: int | None = None) -> Any:
         """A JSON value without its secrets, and clipped if it is too large."""
-        text, limit = as_bytes(value), max_bytes or self._max_bytes
-        if text is None:
+        return self._fitted(value, max_bytes or self._max_bytes, _whole_pieces)
+
+    def _fitted(self, value: Any, limit: int, kept: Callable[[bytes], int]) -> Any:
+        if (text := as_bytes(value)) is None:
             return value
         if self._redactor:
             redacted = self._redactor.redacted(value, text)
             if redacted is not value:
                 value, text = redacted, as_bytes(redacted) or b""
-        return value if len(text) <= limit else _clipped(text, limit)
+        return value if len(text) <= limit else _clipped(text, limit, kept)
 
     def _content(self, event: Event) -> dict[str, Any]:
         if isinstance(event, ToolCall):
@@ -129,9 +130,7 @@ class Scrubber:
 
     def _text(self, value: Any) -> Any:
         """Both ends are kept even with no line break to cut at, as in a reply of one word."""
-        whole = self.value(value, sys.maxsize)
-        text = as_bytes(whole) or b""
-        return whole if len(text) <= self._max_bytes else _clipped(text, self._max_bytes, len)
+        return self._fitted(value, self._max_bytes, len)
 
     def _redacted(self, value: Any) -> Any:
         if self._redactor is None:
@@ -170,7 +169,7 @@ def _whole_pieces(text: bytes) -> int:
     return match.end() if match else 0
 
 
-def _clipped(text: bytes, limit: int, kept: Callable[[bytes], int] = _whole_pieces) -> str:
+def _clipped(text: bytes, limit: int, kept: Callable[[bytes], int]) -> str:
     """`kept` says how many bytes to keep, of those at either end that there is room for."""
     room = limit // 3
     head, tail = kept(text[:room]), len(text) - kept(text[: -room - 1 : -1])

@@ -1,5 +1,6 @@
 """A policy's caps on what many sessions may spend together. `docs/budgets.md` has the rules."""
 
+import time
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -31,6 +32,11 @@ class SharedBudget(Section, frozen=True, kw_only=True):
     warn_at: Annotated[Share, doc("The share of the cap that brings a warning")] = 0.8
     shadow: Annotated[bool, doc("Send its decisions to the shadow topic only")] = False
 
+    @property
+    def scope_kind(self) -> str | None:
+        """What it has a cap for each of: its label, or "agent". None for one cap over all."""
+        return self.label or (self.agent and "agent")
+
     def id(self, name: str) -> str:
         """What spend is counted under. It outlasts a new cap, but not a new period or label."""
         counted = repr((self.per, self.label or self.agent is None))
@@ -60,9 +66,7 @@ class SharedBudget(Section, frozen=True, kw_only=True):
 
     def describe(self, scope: str) -> str:
         """Whose spend a scope is, for a person."""
-        if self.label is None and self.agent is None:
-            return "the fleet"
-        return printable(f"{self.label or 'agent'} {scope}")
+        return printable(f"{self.scope_kind} {scope}") if self.scope_kind else "the fleet"
 
 
 def name_of(budget_id: str) -> str:
@@ -81,6 +85,10 @@ def scope_named(value: LabelValue) -> str:
     if len(whole := value.encode()) <= _SCOPE_BYTES:
         return value
     return f"{whole[: _SCOPE_BYTES - 17].decode(errors='ignore')}~{xxh3_64_hexdigest(whole)}"
+
+
+def time_of_day(at: float) -> str:
+    return time.strftime("%H:%M UTC", time.gmtime(at))
 
 
 def dollars(amount: float) -> str:

@@ -11,13 +11,14 @@ LAST_TS = 4_102_444_800  # 2100-01-01; a larger number is milliseconds or a mist
 ORIGIN_PREFIX = "origin:"  # starts the `id` that a worker gives an event it republishes
 WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
 MAX_LABELS = 32
+MAX_COUNT, MAX_USD = 2**53, 1e12  # that an event may carry
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=512)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 RunId = Annotated[str, Meta(min_length=1, max_length=128)]
 Note = Annotated[str, Meta(max_length=1000)]
-Count = Annotated[int, Meta(ge=0, le=2**53)]
-Money = Annotated[float, Meta(ge=0, le=1e12)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Money = Annotated[float, Meta(ge=0, le=MAX_USD)]
 Timestamp = Annotated[float, Meta(ge=0, le=LAST_TS)]
 LabelName = Annotated[str, Meta(max_length=64)]
 LabelValue = Annotated[str, Meta(max_length=256)] | bool | int | float

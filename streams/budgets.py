@@ -74,7 +74,7 @@ async def extend(
     """Add to one cap for the rest of its period. No scope if the fleet app does not confirm it."""
     latest = await read_latest(connection)
     budget = _named(latest, name)
-    kind = budget.settings.label or (budget.settings.agent and "agent")
+    kind = budget.settings.scope_kind
     if kind and not value:
         raise LoopwardenError(f"budget {name} has a cap for each {kind}; name one after it")
     if value and not kind:

@@ -111,8 +111,8 @@ class Comparison(Struct, gc=False):
     def _compare_with_series(self, output: bytes, renumbered: bool) -> None:
         """A new call may be one more page of a second sweep, or one more item of a list."""
         memory, call, args = self.memory, self.call, self.facts.args
-        if renumbered and sweeps.FILE_POSITION.search(call.args):
-            was_read = sweeps.check_and_add_page(memory, self.agent, call.args, output)
+        if renumbered and (position := sweeps.FILE_POSITION.search(call.args)):
+            was_read = sweeps.check_and_add_page(memory, self.agent, position, output)
             if was_read and self.novelty == "new":
                 self.basis, self.novelty = "sweeps", "none"
         elif self.novelty == "none" and args and self.basis != "pages":

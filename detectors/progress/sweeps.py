@@ -22,15 +22,16 @@ FILE_POSITION = re.compile(
 _NUMBER = re.compile(rb"\d{1,12}")
 
 
-def check_and_add_page(memory: Memory, agent: int, args: bytes, page: bytes) -> bool:
+def check_and_add_page(memory: Memory, agent: int, position: re.Match[bytes], page: bytes) -> bool:
     """Whether it has gone back to lines that it has read. The page is added to the memory.
 
+    `position` is `FILE_POSITION` in the arguments.
     A line that a recent page had too proves nothing.
     """
     lines = {*page.replace(b"\\n", b"\n").split(b"\n", _MOST_LINES)}
-    if len(lines) < _LEAST_LINES or not (position := FILE_POSITION.search(args)):
+    if len(lines) < _LEAST_LINES:
         return False
-    file = fingerprint(_NUMBER.sub(b"", args), agent)
+    file = fingerprint(_NUMBER.sub(b"", position.string), agent)
     # The first two bytes of the lowest digests are much alike.
     lowest = [each[2:] for each in sorted(digest(line, file) for line in lines)[:_KEPT]]
     earlier, recent = memory.pages[:-RECENT_PAGES_BYTES], memory.pages[-RECENT_PAGES_BYTES:]

@@ -66,7 +66,7 @@ def assess_turn(
         rule = PARDONED_TURN
     if rule.gain == "nothing":
         talk.add_evidence(seq)
-    turn.rule, talk.last = rule.name, turn
+    talk.last = turn
     return rule
 
 

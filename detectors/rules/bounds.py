@@ -24,7 +24,7 @@ _KINDS = (
     ("bound_cost", "Cost", "${:,.6g}"),
     ("bound_tokens", "Token", "{:,.0f}"),
 )
-_ROUNDING = 1 - 1e-9  # ten costs of 0.1 add up to just under 1
+ROUNDING = 1 - 1e-9  # ten costs of 0.1 add up to just under 1
 _UNDECLARED = Finding(
     "bound_required",
     1.0,
@@ -112,7 +112,7 @@ def reached(bounds: Bounds, usage: Usage, share: float = 1.0) -> Finding | None:
     for (strategy, name, form), limit, used in zip(
         _KINDS, astuple(bounds), astuple(usage), strict=False
     ):
-        if limit is not None and used >= limit * share * _ROUNDING:
+        if limit is not None and used >= limit * share * ROUNDING:
             spent = f"{form.format(used)} of {form.format(limit)}"
             return Finding(
                 strategy,
@@ -144,5 +144,5 @@ def exhausted(bounds: Bounds, usage: Usage, sizes: Bounds) -> Bounds:
     """Of `sizes`, those whose bound has been reached: the allowance for one more stage."""
     rows = zip(astuple(bounds), astuple(usage), astuple(sizes), strict=False)
     return Bounds(
-        *(size if limit and used >= limit * _ROUNDING else None for limit, used, size in rows)
+        *(size if limit and used >= limit * ROUNDING else None for limit, used, size in rows)
     )

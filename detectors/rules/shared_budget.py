@@ -76,12 +76,9 @@ def _held(
     policy: Policy, holds: Holds, session: Session, agent: str | None, at: float | None
 ) -> Iterator[Held]:
     """A hold of a budget that the policy does not have is ignored."""
-    labels = session.labels
-    if kept := session.rule_states.get(STRATEGY):
-        labels = kept | (labels or {})
     for budget_id, budget in policy.budgets.items():
         scopes = holds.budgets.get(budget_id)
-        if scopes and (scope := budget.scope_of(agent, labels)) is not None:
+        if scopes and (scope := budget.scope_of(agent, session.labels)) is not None:
             hold = scopes.get(scope)
             if hold and hold.until > (at or 0.0):
                 yield budget_id, budget, scope, hold

@@ -24,7 +24,7 @@ class LadderState(Struct, array_like=True, gc=False):
     strategy: str = ""  # the rule that set the level
     hits: int = 0
     calls_after_stop: int = 0
-    reason: str = ""  # of an operator's stop, to tell each later run
+    reason: str = ""  # of an operator's stop, for later runs; under a shared budget, the agent
     turn_hits: int = 0  # those of `hits` that model turns brought
 
     @property

@@ -17,7 +17,6 @@ class Turn(Struct, array_like=True, gc=False):
     ts: float | None
     agent: str  # cut short
     text: bytes  # a sample
-    rule: str = ""  # the name of the progress rule that applied to it
 
 
 class Retries(Struct, array_like=True, gc=False):

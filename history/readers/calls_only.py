@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ...schemas.events import Event, ModelTurn, SessionEnd, ToolCall, UserTurn
+from ...schemas.events import MAX_COUNT, MAX_USD, Event, ModelTurn, SessionEnd, ToolCall, UserTurn
 
 _OPEN_SESSIONS = 1000
 _MOST_HELD = 512  # events of one session
@@ -41,7 +41,9 @@ class _Session:
     def _charged(self, call: ToolCall) -> ToolCall:
         tokens, cost = (call.tokens or 0) + self.tokens, (call.cost_usd or 0.0) + self.cost_usd
         self.tokens, self.cost_usd = 0, 0.0
-        return replace(call, tokens=min(tokens, 2**53) or None, cost_usd=min(cost, 1e12) or None)
+        return replace(
+            call, tokens=min(tokens, MAX_COUNT) or None, cost_usd=min(cost, MAX_USD) or None
+        )
 
 
 def calls_only(events: Iterable[Event], user_turns: bool) -> Iterator[Event]:

@@ -7,16 +7,16 @@ over its cap stays stopped even if the fleet app dies.
 import heapq
 import logging
 import shlex
-import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from xxhash import xxh3_64_intdigest
 
+from ...detectors.rules.bounds import ROUNDING
 from ...detectors.rules.shared_budget import STRATEGY
-from ...schemas.budgets import MAX_SCOPES, SharedBudget, dollars, name_of
+from ...schemas.budgets import MAX_SCOPES, SharedBudget, dollars, name_of, time_of_day
 from ...schemas.decisions import Action
-from ...schemas.events import WHOLE_FLEET, BudgetScope, Hold
+from ...schemas.events import MAX_USD, WHOLE_FLEET, BudgetScope, Hold
 from ...schemas.text import printable
 from ..stats.reports import BudgetState, ScopeState, Spend
 from .incidents import BudgetMark, Incidents
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 _SHOWN = 50  # scopes of one budget
 _RECENT = 10  # extensions, and scopes that have had one
-_ROUNDING = 1 - 1e-9  # ten costs of 0.1 add up to just under 1
-_MOST_USD = 1e12  # that a hold may carry
 
 
 @dataclass(slots=True)
@@ -37,10 +35,10 @@ class _Scope:
     sent: tuple[Action, float] | None = None  # the level and the cap of this process's last hold
 
     def cap(self, budget: SharedBudget) -> float:
-        return min(budget.max_cost_usd + sum(self.extensions.values()), _MOST_USD)
+        return min(budget.max_cost_usd + sum(self.extensions.values()), MAX_USD)
 
     def level(self, budget: SharedBudget) -> Action:
-        cap = self.cap(budget) * _ROUNDING
+        cap = self.cap(budget) * ROUNDING
         if self.spent >= cap:
             return "stop"
         return "warn" if self.spent >= cap * budget.warn_at else "continue"
@@ -134,7 +132,7 @@ class Budgets:
             return
         mark.alerted, mark.alerted_in_shadow = not shadow, shadow
         spent = f"{dollars(scope.spent)} of its {dollars(scope.cap(budget))} for the {budget.per}"
-        end = time.strftime("%H:%M UTC", time.gmtime(key.until))
+        end = time_of_day(key.until)
         effect = "only warned while enforcement is paused" if paused else f"stopped until {end}"
         words = shlex.join([name, printable(key.value)] if key.value else [name])
         self._incidents.announce(

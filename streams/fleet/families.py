@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from xxhash import xxh3_128_hexdigest
 
 from ...detectors.rules import shared_budget
-from ...schemas.events import Event, Family, Stop
+from ...schemas.events import MAX_COUNT, MAX_USD, Event, Family, Stop
 from ...schemas.text import printable
 from ..stats.reports import Kill, RunSummary, SessionSummary
 from .sessions import SessionIndex
 
 MAX_GENERATIONS = 100  # how far below a session its descendants are followed
-_MOST_COST, _MOST_TOKENS = 1e12, 2**53  # what an event may carry
 _FIRST_REPORT_SECONDS = 30.0  # that a child may take to send its first event
 _SAME_MOMENT = 0.01  # seconds; events that are sent together reach their partitions in any order
 
@@ -91,8 +90,8 @@ class Families:
             run_id=top.run_id,
             descendants=len(depths),
             depth=max(depths, default=0),
-            cost_usd=min(round(sum(cost for cost, _ in spent), 9), _MOST_COST),
-            tokens=min(sum(tokens for _, tokens in spent), _MOST_TOKENS),
+            cost_usd=min(round(sum(cost for cost, _ in spent), 9), MAX_USD),
+            tokens=min(sum(tokens for _, tokens in spent), MAX_COUNT),
         )
         news = max(top.restarted_at, top.lifted_at), family
         if not below or self._told.get(top.session_id) == news:

@@ -10,10 +10,9 @@ from aiohttp.typedefs import Handler
 
 from ...client.connection import Connection
 from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, wait_for_kafka
-from ...client.pricing import Prices
+from ...client.pricing import Prices, load_table
 from ...client.scrub import Scrubber
 from ...client.topics import Layout
-from ...schemas.events import ModelTurn
 from ...schemas.policy import Policy
 from ..web import Refusal, guard, json_response, require_token, serving
 from .decisions import Decisions
@@ -49,7 +48,8 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
             tasks.create_task(_follow(connection, publisher, feed))
-            await asyncio.gather(_wait_for_stops(connection, feed), _load_price_table())
+            # Loading the prices takes half a second, for which no hook must be kept waiting.
+            await asyncio.gather(_wait_for_stops(connection, feed), asyncio.to_thread(load_table))
             async with serving(_app(publisher, feed, settings), settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
                 await asyncio.Future()
@@ -69,11 +69,6 @@ async def _wait_for_stops(connection: Connection, feed: DecisionFeed) -> None:
         async with asyncio.timeout(_STARTUP_WAIT):
             await wait_for_kafka(connection, 0)
             await feed.caught_up.wait()
-
-
-async def _load_price_table() -> None:
-    """The first pricing takes over half a second, for which no hook must be kept waiting."""
-    await asyncio.to_thread(Prices().priced, ModelTurn(session_id="-", model="gpt-4o", tokens=1))
 
 
 def _app(publisher: Publisher, feed: DecisionFeed, settings: GatewaySettings) -> web.Application:
