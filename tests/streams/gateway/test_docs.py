@@ -1,4 +1,4 @@
-"""The examples of docs/gateway.md, with only the address changed."""
+"""The examples of the gateway's pages, with only the address changed."""
 
 import json
 import os
@@ -8,12 +8,11 @@ from pathlib import Path
 
 from tests.support.docs import block_with, run_python
 
-PAGE = "docs/gateway.md"
 PATH = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
 
 
-def example(gateway, text):
-    return block_with(PAGE, text).replace("http://127.0.0.1:4318", gateway.url)
+def example(gateway, text, page="docs/gateway.md"):
+    return block_with(page, text).replace("http://127.0.0.1:4318", gateway.url)
 
 
 def shell(script):
@@ -31,10 +30,10 @@ def test_the_loop_sent_with_curl_is_stopped_on_the_stream(gateway):
 
 
 def test_the_exporter_example_gives_a_call(gateway):
-    run_python(example(gateway, "OTLPSpanExporter"))
+    run_python(example(gateway, "OTLPSpanExporter", "docs/spans.md"))
     assert [call.args for call in gateway.events("chat-12")] == [{"query": "quarterly report"}]
 
 
 def test_the_hooks_example_prints_only_settings(gateway):
-    settings = json.loads(shell(example(gateway, "loopwarden hooks")))
+    settings = json.loads(shell(example(gateway, "loopwarden hooks", "docs/hooks.md")))
     assert settings["hooks"]["PreToolUse"][0]["hooks"][0]["url"].startswith(gateway.url)
