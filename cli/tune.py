@@ -9,6 +9,7 @@ from rich.table import Column, Table
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.policy import Policy
+from ..schemas.text import printable
 from .options import json_option, policy_option
 from .progress import progress
 from .reading import files_argument, prices_option, reading, with_progress
@@ -87,7 +88,7 @@ def command(
             tuning = tune(runs, policy, budget, on_run=lambda: tried.append(None))
         _write(target, policy_text(tuning))
         _write(report, report_html(tuning))
-        _show(tuning, as_json)
+        _show(tuning, as_json, events.report.partly_understood)
         err.print(f"Wrote {target} and {report}", soft_wrap=True)
 
 
@@ -99,11 +100,12 @@ def _write(path: Path, text: str) -> None:
         raise LoopwardenError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _show(tuning: "Tuning", as_json: bool) -> None:
+def _show(tuning: "Tuning", as_json: bool, partly_understood: list[str]) -> None:
     from ..history.tuning import summary_text
 
     if as_json:
-        print_json_line(orjson.dumps(_figures(tuning)))
+        doubts = {"partly_understood": [*map(printable, partly_understood)]}
+        print_json_line(orjson.dumps(_figures(tuning) | (doubts if partly_understood else {})))
     else:
         name, *numbers = summary_text.HEADINGS
         columns = (Column(title, justify="right") for title in numbers)

@@ -34,6 +34,7 @@ class _Atif(Parser):
             self.source, self._parent, self._carried = self._referred.popleft()
             yield from super().events()
             first.results += self.source.results
+            first.missed += self.source.missed
 
     def take(self, record: Record) -> bool:
         if self._transcript is None or not self.source.continued:

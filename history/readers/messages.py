@@ -119,7 +119,7 @@ class _Messages(Parser):
         """A reply without calls waits, since only what follows shows whether it is new."""
         this = self._list
         if name := shapes.unknown_call_in(message):
-            self.source.unknown_calls = name
+            self.source.miss(f"call in the unknown form {name!r:.60}")
             message = message | {
                 "content": {name: message.get("content")}
             }  # so its text is unknown

@@ -109,13 +109,27 @@ class Reading:
                 event = self._prices.priced(event)
             yield event
         counts.files_without_calls += counts.calls == calls_before
-        if counts.calls == calls_before and source.results:
+        self._report_losses(source, reader, counts.calls - calls_before)
+        if event is None and source.refused:
+            raise Unreadable(f"read as {reader.name}, it has no valid record")
+
+    def _report_losses(self, source: Source, reader: Format, calls: int) -> None:
+        """A warning if calls or results were lost, and an error if more was lost than read."""
+        if source.results and not calls:
             raise Unreadable(
                 f"read as {reader.name}, it has {counted(source.results, 'tool result')} but no "
                 "calls; they may be written in a syntax that this reader does not know"
             )
-        if event is None and source.refused:
-            raise Unreadable(f"read as {reader.name}, it has no valid record")
+        losses = [f"{what} ({count:,})" for what, count in source.missed.items()]
+        if source.unanswered > 1 and not source.results:
+            losses.append("no call has a result, so only the calls are judged")
+        if losses:
+            self.report.partly_understood.append(source.path)
+            tell = self.report.error if source.missed.total() > calls else self.report.warn
+            tell(
+                f"{source.first_missed or source.path}: only partly understood as {reader.name}, "
+                f"with {counted(calls, 'call')} read: {'; '.join(losses)}"
+            )
 
     def _events(self, reader: Format, source: Source) -> Iterator[Event]:
         events = reader.read(source)
@@ -170,13 +184,11 @@ def _if_understood(events: Iterator[Event], source: Source) -> Iterator[Event]:
     except Exception:  # what was read before the damage is still of use
         yield from head
         raise
-    if (head and type(head[-1]) is ToolCall) or not (source.results or source.unknown_calls):
+    if (head and type(head[-1]) is ToolCall) or not (source.results or source.missed):
         yield from chain(head, events)
     elif rest := next((event for event in events if type(event) is ToolCall), None):
         source.warn(f"of what comes before its first call, only {len(head):,} events are read")
         yield from chain(head, [rest], events)
-    elif not source.results:
-        source.warn(f"its calls are in an unknown form ({source.unknown_calls!r:.60}); not read")
 
 
 def _recognise(source: Source, expected: bool) -> Format:

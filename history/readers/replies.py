@@ -32,6 +32,7 @@ class ReplyText:
     visible: dict[str, None] = field(default_factory=dict[str, None])
     reasoning: dict[str, None] = field(default_factory=dict[str, None])
     has_more: bool = False  # than text and calls: an image, say
+    unknown: list[Record] = field(default_factory=list[Record])  # blocks of other kinds
 
     def add(self, content: Any, reasoning: Any = None) -> None:
         """Each is a text or a list of content blocks."""
@@ -57,6 +58,8 @@ class ReplyText:
                 self._add_text(block.get("text", block.get(kind)), self.reasoning)
             elif kind not in CALL_BLOCKS:
                 self.has_more = True
+                if not str(kind).endswith("tool_result"):  # of a tool that the provider ran
+                    self.unknown.append(block)
 
     def _add_text(self, text: object, pieces: dict[str, None]) -> None:
         if type(text) is not str:

@@ -27,6 +27,9 @@ class Report:
     warning_count: int = 0
     passed_over: list[str] = field(default_factory=list[str])  # in folders, and not runs
     on_problem: Callable[[str, str], None] = lambda severity, message: None
+    partly_understood: list[str] = field(
+        default_factory=list[str]
+    )  # files with calls or results lost
 
     @property
     def calls(self) -> int:
@@ -60,10 +63,17 @@ class Report:
         ]
         if unshown := self.warning_count - len(self.warnings):
             lines.append(f"{counted(unshown, 'more warning')} not shown")
+        if partly := self.partly_understood:
+            lines.append(f"{counted(len(partly), 'file')} only partly understood: {_some(partly)}")
         if others := self.passed_over:
-            names = ", ".join(printable(name) for name in others[:5]) + ", …" * (len(others) > 5)
-            lines.append(f"passed over {counted(len(others), 'file')} with no runs: {names}")
+            lines.append(
+                f"passed over {counted(len(others), 'file')} with no runs: {_some(others)}"
+            )
         return lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(printable(name) for name in names[:5]) + ", …" * (len(names) > 5)
 
 
 def counted(number: int, noun: str) -> str:

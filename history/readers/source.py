@@ -1,5 +1,6 @@
 """The contract between a file and the reader of its format."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Event
 from .report import FormatCounts, Report
+from .signs import may_hold_a_call
 from .values import CONTINUED, Damaged, Parsed
 
 Record = dict[str, Any]
+
+_KINDS_NAMED = 5
 
 
 class Unreadable(LoopwardenError):
@@ -33,7 +37,9 @@ class Source:
         self.beside: Callable[[str], Source | None] = lambda name: None  # opens a file it refers to
         self.counts = FormatCounts()
         self.results = 0  # tool results seen, whether or not their calls were
-        self.unknown_calls: str | None = None  # names what looked like a call, and was not read
+        self.missed = Counter[str]()  # what may be calls or results, and was not understood
+        self.first_missed: str | None = None  # its place
+        self.unanswered = 0  # calls with no result, after which the model replied again
         self.refused = 0
         self._report, self._taken = report, taken
 
@@ -57,6 +63,20 @@ class Source:
         if reason:
             self.refused += 1
             self.warn(f"{reason}; skipped")
+
+    def miss(self, what: str) -> None:
+        """Say that a call or a result is lost here, so that the file is only partly understood.
+
+        `what` is a short phrase, such as "result with no call". Equal ones are counted together.
+        """
+        self.first_missed = self.first_missed or self.place
+        is_named = what in self.missed or len(self.missed) < _KINDS_NAMED
+        self.missed[what if is_named else "other"] += 1
+
+    def unknown(self, noun: str, kind: object, value: Any = None) -> None:
+        """A record, item or block is of an unknown kind. It is missed if it may hold a call."""
+        if may_hold_a_call(kind, value):
+            self.miss(f"{noun} of the unknown kind {kind!r:.60}")
 
     def warn(self, message: str) -> None:
         self._report.warn(f"{self.place}: {message}")

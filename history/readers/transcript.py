@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from cachetools import FIFOCache
+
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Event
 from ...schemas.wire import event_from
@@ -87,6 +89,7 @@ class Transcript:
         self._held: deque[_Turn] = deque(maxlen=hold)
         self._turn: _Turn | None = None  # of the present reply
         self._unanswered: dict[object, Record] = {}
+        self._settled = FIFOCache[object, None](MAX_WAITING)  # ids of calls that wait no longer
         self._reply: list[Record] = []  # the calls of the model's present reply
         self._reply_ts: float | None = None
         self._last_ts: float | None = None
@@ -94,6 +97,7 @@ class Transcript:
 
     def reply(self, time: object = None, model: object = None, provider: object = None) -> None:
         """The model replies. Until `say` gives it a text, the reply is empty."""
+        self._parser.source.unanswered += sum("output" not in call for call in self._reply)
         self.begin_calls(time)
         names = {"model": name_of(model), "provider": name_of(provider)}
         self._turn = _Turn({"type": "model_turn", "ts": self._reply_ts} | names)
@@ -147,6 +151,9 @@ class Transcript:
         call = self._unanswered.pop(call_id, None)
         if call is not None:
             call.update(output=clipped(output), status=status)
+            self._settled[call_id] = None
+        elif call_id not in self._settled:
+            self._parser.source.miss("result with no call")
         return call is not None
 
     def spend(self, usage: Usage) -> None:
@@ -202,6 +209,10 @@ class Transcript:
         item = self._queue.popleft()
         if isinstance(item, _Turn):
             item.sent = True
+            for block in item.text.unknown:
+                self._parser.source.unknown(
+                    "block", block.get("type", next(iter(block), None)), block
+                )
             item = {"text": item.text.whole()} | item.fields | item.usage.event_fields()
         elif "tool" in item and "output" not in item:
             self._unanswered = {k: call for k, call in self._unanswered.items() if call is not item}

@@ -1,0 +1,87 @@
+"""A file whose calls or results are lost says so, and a whole one does not."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from loopwarden.cli.main import main
+from tests.support.data import DATA, needs
+from tests.support.transcripts import FIXTURES, calls, read, write_lines
+
+
+def call(call_id):
+    return {"role": "assistant", "tool_calls": [{"id": call_id, "function": {"name": "ls"}}]}
+
+
+def result(call_id):
+    return {"role": "tool", "tool_call_id": call_id, "content": "a.py"}
+
+
+WHOLE = [call("a"), result("a"), call("b"), result("b")]
+ODD_BLOCK = {"role": "assistant", "content": [{"type": "step", "data": {"toolName": "ls"}}]}
+
+
+@pytest.mark.parametrize(
+    ("messages", "line", "loss"),
+    [
+        ([*WHOLE, result("c")], ":5", "result with no call (1)"),
+        ([*WHOLE, ODD_BLOCK], ":5", "block of the unknown kind 'step' (1)"),
+        ([*map(call, "abc")], "", "no call has a result"),
+    ],
+)
+def test_a_loss_is_one_warning_with_its_place(tmp_path, messages, line, loss):
+    _, report = read(path := write_lines(tmp_path / "m", messages))
+    [warning] = report.warnings
+    assert warning.startswith(f"{path}{line}: only partly understood") and loss in warning
+    assert (report.errors, report.partly_understood) == ([], [str(path)])
+
+
+def test_to_lose_more_than_is_read_is_an_error(tmp_path):
+    _, report = read(write_lines(tmp_path / "m", [*WHOLE, *map(result, "cde")]))
+    [error] = report.errors
+    assert "2 calls read: result with no call (3)" in error
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [*WHOLE, call("c")],
+        [*WHOLE, result("b")],
+        [call("a"), {"role": "user", "content": "Stop"}, call("b"), result("b")],
+        [*WHOLE, {"role": "assistant", "content": [{"type": "audio", "data": "UklG"}]}],
+    ],
+    ids=["still running", "answered twice", "interrupted", "a block that is no call"],
+)
+def test_these_lose_nothing(tmp_path, messages):
+    assert calls(write_lines(tmp_path / "m", messages))
+
+
+def test_nor_do_the_fixtures():
+    assert read(FIXTURES)[1].partly_understood == []
+
+
+@needs("transcripts")
+def test_of_the_recorded_transcripts_only_one_that_was_trimmed_is_named():
+    trimmed = DATA / "transcripts" / "openhands" / "v1-events.jsonl"  # a result has lost its call
+    assert read(DATA / "transcripts")[1].partly_understood == [str(trimmed)]
+
+
+@pytest.mark.parametrize(("lost", "status"), [("c", 0), ("cde", 1)])
+@pytest.mark.parametrize("command", ["replay", "replay --json", "convert", "patterns"])
+def test_commands_say_so(tmp_path, monkeypatch, command, lost, status):
+    monkeypatch.chdir(tmp_path)
+    write_lines(tmp_path / "m", [*WHOLE, *map(result, lost)])
+    done = CliRunner().invoke(main, [*command.split(), "m"])
+    assert done.exit_code == status and "1 file only partly understood: m" in done.stderr
+
+
+def test_the_figures_of_tune_name_the_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_lines(tmp_path / "m", [*WHOLE, result("c")])
+    run = [{"tool": "ls"}, {"type": "session_end", "outcome": "success"}]
+    failed = [{"tool": "ls"}, {"type": "session_end", "outcome": "failure"}]
+    events = [e | {"session_id": str(n)} for n in range(200) for e in (run, failed)[n % 2]]
+    write_lines(tmp_path / "runs", events)
+    done = CliRunner().invoke(main, ["tune", "runs", "m", "--json"])
+    assert json.loads(done.stdout)["partly_understood"] == ["m"]
