@@ -1,5 +1,6 @@
 """Claude Code: `~/.claude/projects/*/SESSION.jsonl`, its subagents, and `stream-json` output."""
 
+import re
 from dataclasses import dataclass, field
 
 from cachetools import FIFOCache
@@ -9,9 +10,12 @@ from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
 
-_NOT_A_PERSON = (
-    *("<task-notification>", "<system-reminder>", "<local-command-", "<bash-std"),
-    *("Stop hook feedback:", "Caveat: The messages below"),
+_REMINDERS = re.compile(r"(?:\s*<system-reminder>.*?</system-reminder>)*\s*", re.DOTALL)
+_NOTICES = (
+    *("<task-notification>", "<agent-notification>", "<bash-notification>", "[SYSTEM NOTIFICATION"),
+    *("<teammate-message", "<agent-message", "<cross-session-message", "Another Claude session"),
+    *("<system-reminder>", "<local-command-", "<bash-std", "<tick>"),
+    *("Stop hook feedback:", "Caveat: The messages below", "This session is being continued from"),
 )
 _OPEN_THREADS = 1000
 _NO_MODEL = "<synthetic>"  # marks what Claude Code itself writes in the place of a reply
@@ -125,8 +129,19 @@ def _error_in(record: Record) -> object:
 def _is_a_person(record: Record) -> bool:
     if any(record.get(flag) for flag in ("isMeta", "isCompactSummary", "isSidechain")):
         return False
-    texts = texts_of(record["message"]["content"])
-    return not all(text.lstrip().startswith(_NOT_A_PERSON) for text in texts)
+    return not all(map(is_notice, texts_of(record["message"]["content"])))
+
+
+def is_notice(prompt: str) -> bool:
+    """Whether Claude Code or another agent wrote this in the user's place.
+
+    >>> is_notice("<task-notification><status>failed</status></task-notification>")
+    True
+    >>> is_notice("<system-reminder>Plan mode is on.</system-reminder> Why did it fail?")
+    False
+    """
+    rest = _REMINDERS.sub("", prompt, count=1)
+    return rest.startswith(_NOTICES) or (not rest and bool(prompt.strip()))
 
 
 FORMAT = Format("claude-code", _recognises, _ClaudeCode.read, _resembles)
