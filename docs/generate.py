@@ -18,6 +18,7 @@ from loopwarden.schemas.budgets import MAX_BUDGETS, NAME_PATTERN, SharedBudget
 from loopwarden.schemas.decisions import Decision
 from loopwarden.schemas.events import EVENT_TYPES
 from loopwarden.schemas.policy import PolicyFile
+from loopwarden.schemas.wire import FIRST_MILLISECONDS, LAST_MILLISECONDS
 
 ROOT = Path(__file__).parents[1]
 SESSION_WIDE = ("window_size", *(rule.name for rule in RULES if not issubclass(rule, LoopRule)))
@@ -34,9 +35,10 @@ Schema = dict[str, Any]
 
 def event_schema() -> Schema:
     kinds, parts = _components(*EVENT_TYPES.values())
+    milliseconds = {"type": "number", "minimum": FIRST_MILLISECONDS, "maximum": LAST_MILLISECONDS}
     for kind in EVENT_TYPES.values():
         times = parts[kind.__name__]["properties"]["ts"]["anyOf"]
-        times.insert(1, {"type": "string", "format": "date-time"})
+        times[1:1] = [milliseconds, {"type": "string", "format": "date-time"}]
     parts["ToolCall"]["required"].remove("type")
     return _document("Loopwarden event", {"anyOf": kinds}, parts)
 

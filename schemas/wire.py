@@ -1,23 +1,27 @@
 """Events and decisions to and from JSON bytes."""
 
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import msgspec
 import orjson
+from msgspec import inspect
 
 from .decisions import Decision
 from .errors import InvalidDecision, InvalidEvent
-from .events import CONTENT_FIELDS, EVENT_TYPES, Event, SessionStart
+from .events import CONTENT_FIELDS, EVENT_TYPES, LAST_TS, Event, SessionStart
 
 MAX_EVENT_BYTES = 8 * 2**20
 MAX_NESTING = 250
+# The years 2000 to 2100. A number between these and `LAST_TS` might be in either unit.
+FIRST_MILLISECONDS, LAST_MILLISECONDS = 946_684_800_000, 1000 * LAST_TS
 
 # By type, the fields that may be nested to any depth.
 _NESTED = CONTENT_FIELDS | {SessionStart: ("contract",)}
 _HINTS = {
     "`$.v`": " (this release reads version 1)",
-    "`$.ts`": " (`ts` is epoch seconds or ISO 8601)",
+    "`$.ts`": " (`ts` is epoch seconds, epoch milliseconds from 2000 to 2100, or ISO 8601)",
     "`$.status`": " (`status` is ok or error)",
     "`$.outcome`": " (`outcome` is success, failure or stopped)",
 }
@@ -59,6 +63,8 @@ def event_from(value: object) -> Event:
         place = str(error).rpartition(" - at ")[2]
         if place == "`$.run_id`":  # format 1 lets a sender use this name for anything
             return event_from(fields | {"run_id": None})
+        if changes := _whole_numbers(fields, kind) | _time_in_seconds(fields.get("ts")):
+            return event_from(fields | changes)
         raise InvalidEvent(f"{error!s:.300}{_HINTS.get(place, '')}") from None
 
 
@@ -77,6 +83,44 @@ def parse_time(text: str) -> float:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         raise InvalidEvent(f"`ts` is {text!r:.80}; expected epoch seconds or ISO 8601") from None
+
+
+def _time_in_seconds(ts: object) -> dict[str, Any]:
+    """The field anew, if it is in milliseconds."""
+    if isinstance(ts, int | float) and FIRST_MILLISECONDS <= ts <= LAST_MILLISECONDS:
+        return {"ts": ts / 1000}
+    return {}
+
+
+def _whole_numbers(fields: dict[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """The fields that change if 3.0 is read as 3 wherever a whole number belongs."""
+    changes: dict[str, Any] = {}
+    for name, expected in _whole_number_fields(kind):
+        value = fields.get(name)
+        if expected is int:
+            if type(value) is float and value.is_integer():
+                changes[name] = int(value)
+        elif type(value) is dict:
+            inner = cast("dict[str, Any]", value)
+            if inner_changes := _whole_numbers(inner, expected):
+                changes[name] = inner | inner_changes
+    return changes
+
+
+@cache
+def _whole_number_fields(kind: type[msgspec.Struct]) -> list[tuple[str, Any]]:
+    """Each name with `int`, or with the type of an object that may hold such fields."""
+    found: list[tuple[str, Any]] = []
+    for field in cast("inspect.StructType", inspect.type_info(kind)).fields:
+        for option in getattr(field.type, "types", [field.type]):
+            match option:
+                case inspect.IntType() | inspect.LiteralType(values=[int(), *_]):
+                    found.append((field.name, int))
+                case inspect.StructType():
+                    found.append((field.name, option.cls))
+                case _:
+                    pass
+    return found
 
 
 def _check_nesting(key: str, value: object) -> None:

@@ -14,6 +14,7 @@ VALID = [
     CALL,
     CALL | {"v": 1, "type": "tool_call", "args": [{"a": None}], "labels": {"n": 1}, "extra": 1},
     CALL | {"ts": "2027-01-15T08:00:00Z", "status": "error", "cost_usd": 1, "tokens": 5},
+    CALL | {"v": 1.0, "seq": 3.0, "ts": 1_800_000_000_123},
     {"session_id": "s", "type": "user_turn"},
     {"session_id": "s", "type": "session_start", "bounds": {"max_seconds": 0.5}},
     {"session_id": "s", "type": "session_start", "contract": {"metrics": ["score>=0.9"]}},
@@ -29,7 +30,12 @@ INVALID = [
     (CALL | {"type": "toolcall"}, "unknown `type` 'toolcall'"),
     (CALL | {"v": 2}, "v"),
     (CALL | {"seq": -1}, "seq"),
-    (CALL | {"ts": 1.8e12}, "epoch seconds"),
+    (CALL | {"seq": 3.5, "tokens": 3.0}, "seq"),
+    (CALL | {"seq": 1e300}, "seq"),
+    (CALL | {"seq": True}, "seq"),
+    (CALL | {"v": 2.0}, "version 1"),
+    (CALL | {"ts": 1.8e10}, "epoch seconds"),
+    (CALL | {"ts": 1.8e15}, "epoch seconds"),
     (CALL | {"status": "failed"}, "status"),
     (CALL | {"cost_usd": "1"}, "cost_usd"),
     ({"session_id": "s", "type": "resume", "bounds": {"max_cost": 1}}, "max_cost"),
@@ -74,7 +80,31 @@ def test_bad_bytes_are_refused_with_the_reason(raw, message):
         decode_event(raw)
 
 
-@pytest.mark.parametrize("ts", ["2027-01-15T08:00:00", "2027-01-15T09:00:00+01:00", 1_800_000_000])
+@pytest.mark.parametrize(
+    "event",
+    [
+        CALL | {"v": 1, "seq": 3, "tokens": 5},
+        {"type": "model_turn", "input_tokens": 9, "cached_input_tokens": 2, "output_tokens": 0},
+        {"type": "checkpoint", "iteration": 2},
+        {"type": "resume", "bounds": {"max_iterations": 10, "max_tokens": 1000}},
+        {"type": "family", "descendants": 2, "depth": 1},
+    ],
+)
+def test_a_whole_number_may_have_a_decimal_point(event):
+    text = json.dumps(CALL | event)
+    with_points = json.dumps(json.loads(text, parse_int=float))
+    assert encode(decode_event(with_points.encode())) == encode(decode_event(text.encode()))
+
+
+def test_an_agents_own_numbers_are_left_as_they_are():
+    own = {"args": {"seq": 3.0, "ts": 1.8e12}, "labels": {"tokens": 3.0}}
+    event = decode_event(json.dumps(CALL | own | {"seq": 3.0}).encode())
+    assert repr((event.args, event.labels)) == repr(tuple(own.values()))
+
+
+@pytest.mark.parametrize(
+    "ts", ["2027-01-15T08:00:00", "2027-01-15T09:00:00+01:00", 1_800_000_000, 1_800_000_000_000]
+)
 def test_times_become_epoch_seconds(ts):
     assert decode_event(json.dumps(CALL | {"ts": ts}).encode()) == ToolCall(**CALL, ts=1.8e9)
 

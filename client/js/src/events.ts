@@ -14,7 +14,7 @@ export interface Common {
   session_id: string;
   id?: string;
   seq?: number;
-  /** Epoch seconds, or ISO 8601. */
+  /** Epoch seconds or milliseconds, or ISO 8601. */
   ts?: number | string;
   agent?: string;
   parent_session_id?: string;
@@ -77,6 +77,7 @@ export type Event = Common & Content;
 type Check = [expected: string, holds: (value: unknown) => boolean];
 
 const LAST_TS = 4_102_444_800; // 2100-01-01; a larger number is milliseconds or a mistake
+const FIRST_MILLISECONDS = 946_684_800_000; // 2000-01-01
 const TYPES =
   "tool_call model_turn user_turn session_start checkpoint resume pardon stop session_end";
 
@@ -90,6 +91,10 @@ const oneOf = (...choices: unknown[]): Check => [
 ];
 const upTo = (most: number, value: unknown) =>
   typeof value === "number" && value >= 0 && value <= most;
+const seconds = (ts: unknown) => {
+  if (typeof ts === "string") return Date.parse(ts) / 1000;
+  return typeof ts === "number" && ts >= FIRST_MILLISECONDS ? ts / 1000 : ts;
+};
 const count: Check = [
   "a whole number, 0 or more",
   (value) => Number.isInteger(value) && upTo(2 ** 53, value),
@@ -115,8 +120,8 @@ const CHECKS: Record<string, Check> = {
   status: oneOf("ok", "error"),
   outcome: oneOf("success", "failure", "stopped"),
   ts: [
-    "epoch seconds or ISO 8601",
-    (value) => upTo(LAST_TS, typeof value === "string" ? Date.parse(value) / 1000 : value),
+    "epoch seconds, epoch milliseconds from 2000 to 2100, or ISO 8601",
+    (value) => upTo(LAST_TS, seconds(value)),
   ],
 };
 

@@ -31,6 +31,12 @@ def test_kafka_has_what_was_acknowledged(gateway, session, write, count):
     assert [event.seq for event in gateway.events(session)] == list(range(count))
 
 
+def test_a_decimal_point_and_milliseconds_reach_kafka_in_the_usual_form(gateway, session):
+    call = {"session_id": session, "tool": "ls", "seq": 3.0, "ts": 1_800_000_000_500}
+    assert gateway.post("/v1/events", lines([call])).status == 200
+    assert [(event.seq, event.ts) for event in gateway.events(session)] == [(3, 1_800_000_000.5)]
+
+
 def test_a_large_gzipped_batch_keeps_its_order(gateway, session):
     events = [{"session_id": session, "seq": n, "tool": "get", "args": n} for n in range(6000)]
     reply = gateway.post("/v1/events", gzip.compress(lines(events)), {"Content-Encoding": "gzip"})

@@ -80,6 +80,14 @@ def test_bad_input_goes_to_the_dead_letter_topic_with_its_reason(spawn, cli, con
     assert replayed(cli, "--from-topic") == published(connection)
 
 
+def test_a_decimal_point_and_milliseconds_are_judged(spawn, connection):
+    loop = [call(b'"args": "ls", "seq": %d.0, "ts": 180000000%d000' % (n, n)) for n in range(5)]
+    produce(connection, [("run", value) for value in loop], **OURS)
+    Worker(spawn)
+    drain(connection)
+    assert [(each.seq, each.ts) for each in decisions(connection)][-1] == (4, 1_800_000_004)
+
+
 def test_the_largest_event_is_judged(spawn, connection):
     send(connection, looping("run", output="x" * (MAX_EVENT_BYTES - 200)))
     Worker(spawn)
