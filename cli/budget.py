@@ -8,7 +8,7 @@ import click
 from ..client.connection import Connection
 from ..schemas.budgets import dollars, time_of_day
 from ..schemas.events import MAX_USD
-from .options import kafka_options
+from .options import TEXT, kafka_options
 from .terminal import err, out
 
 
@@ -24,8 +24,8 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("name")
-@click.argument("value", required=False)
+@click.argument("name", type=TEXT)
+@click.argument("value", type=TEXT, required=False)
 @click.option(
     "--usd",
     type=click.FloatRange(0, MAX_USD, min_open=True),

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from ..client.connection import Connection
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Checkpoint
-from ..schemas.text import printable
+from ..schemas.text import from_system, printable
 from .bounded_loops import explicit_connection, print_record
 from .options import json_option, kafka_options
 from .terminal import err, out
@@ -34,7 +34,7 @@ def command(source: str, as_json: bool, connection: Connection) -> None:
     is_folder = os.path.isdir(source) and (
         Path(source, "loop.json").exists() or not explicit_connection(connection)
     )
-    checkpoints = _of_folder(source) if is_folder else _of_session(source, connection)
+    checkpoints = _of_folder(source) if is_folder else _of_session(from_system(source), connection)
     if as_json:
         for checkpoint in checkpoints:
             print_record(checkpoint)

@@ -8,12 +8,12 @@ from ..client.connection import Connection
 from ..schemas.decisions import Action
 from ..schemas.text import printable
 from ..schemas.wire import event_from
-from .options import Command, json_option, kafka_options, with_options
+from .options import TEXT, Command, json_option, kafka_options, with_options
 from .terminal import err, print_decision
 
 _OPTIONS = (
-    click.argument("session"),
-    click.option("--reason", help="Why; it goes into the decision."),
+    click.argument("session", type=TEXT),
+    click.option("--reason", type=TEXT, help="Why; it goes into the decision."),
     click.option(
         "--wait",
         type=click.FloatRange(0, 3600),

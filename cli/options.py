@@ -1,19 +1,32 @@
 """Options that several commands share."""
 
 import functools
+import math
+import re
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
-from ..client.connection import SASL_MECHANISMS, Connection
-from ..schemas.errors import InvalidPolicy
+from ..client.connection import KAFKA_SETTINGS, SASL_MECHANISMS, Connection
+from ..schemas.errors import InvalidEvent, InvalidPolicy
+from ..schemas.events import LAST_TS
 from ..schemas.policy import PRESETS, Policy, load_policy
+from ..schemas.text import from_system
+from ..schemas.wire import parse_time
 
 Command = Callable[..., Any]
 
 PORT = click.IntRange(1, 65535)
+TEXT = click.types.FuncParamType(from_system)  # for what is neither a path nor a command
+TEXT.name = "text"
+GATEWAY_URL = "http://127.0.0.1:4318"
+
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhd])(?: ago)?")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def env_option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
@@ -54,7 +67,7 @@ def kafka_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_connection(**options: Any) -> Any:
-        connection = Connection(**{f.name: options.pop(f.name) for f in fields(Connection)})
+        connection = Connection(**{name: options.pop(name) for name in KAFKA_SETTINGS})
         return command(connection=connection, **options)
 
     return with_options(_CONNECTION_OPTIONS, with_connection)
@@ -72,6 +85,35 @@ class PolicyType(click.ParamType):
             return value if isinstance(value, Policy) else load_policy(value)
         except InvalidPolicy as error:
             self.fail(str(error), param, ctx)
+
+
+class TimeType(click.ParamType):
+    name = "time"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if ago := _AGO.fullmatch(value):
+            return time.time() - float(ago[1]) * _UNITS[ago[2]]
+        with suppress(InvalidEvent):  # first, since 20260314 is a date
+            if len(value) <= 8 or not value.replace(".", "").isdecimal():
+                return parse_time(value)
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(value)) and 0 <= seconds <= LAST_TS:
+                return seconds
+        expected = "ISO 8601 (UTC unless it names a zone), epoch seconds, or an age such as 2h"
+        raise click.BadParameter(f"{value!r} is not a time; expected {expected}", ctx, param)
+
+
+class UrlType(click.ParamType):
+    name = "url"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        with suppress(ValueError):
+            parts = urlsplit(value)
+            if parts.scheme in ("http", "https") and parts.hostname and not parts.query:
+                return value
+        raise click.BadParameter(f"{value!r} is not like http://HOST:PORT", ctx, param)
 
 
 POLICY_HELP = f"A TOML policy file, or a preset: {', '.join(PRESETS)}."

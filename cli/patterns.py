@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from ..schemas.errors import LoopwardenError
-from ..schemas.text import printable
+from ..schemas.text import from_system, printable
 from .reading import files_argument, reading, with_progress
 from .terminal import err, out
 
@@ -52,7 +52,10 @@ def command(files: tuple[str, ...], folder: Path, labels: str | None) -> None:
             for name in (CATALOG, PLAYBOOK):
                 (drafts / name).replace(folder / name)
         _print_summary(catalog)
-        err.print(printable(f"Wrote {folder / CATALOG} and {folder / PLAYBOOK}"), soft_wrap=True)
+        err.print(
+            printable(from_system(f"Wrote {folder / CATALOG} and {folder / PLAYBOOK}")),
+            soft_wrap=True,
+        )
 
 
 @contextmanager

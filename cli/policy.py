@@ -7,6 +7,7 @@ import msgspec
 import tomli_w
 
 from ..schemas.policy import load_policy
+from .options import TEXT
 
 
 @click.group("policy")
@@ -23,8 +24,8 @@ def check(file: str) -> None:
 
 @command.command()
 @click.argument("file", default="default")
-@click.option("--agent", help="Apply this agent's overrides.")
-@click.option("--tool", help="Apply this tool's overrides.")
+@click.option("--agent", type=TEXT, help="Apply this agent's overrides.")
+@click.option("--tool", type=TEXT, help="Apply this tool's overrides.")
 def show(file: str, agent: str | None, tool: str | None) -> None:
     """Print every setting of FILE, or of a preset, as a policy file."""
     policy = load_policy(file)

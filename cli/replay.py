@@ -1,22 +1,16 @@
 """`loopwarden replay`"""
 
 import gc
-import math
-import re
-import time
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
 from ..client.connection import Connection
-from ..schemas.errors import InvalidEvent
-from ..schemas.events import LAST_TS
 from ..schemas.policy import Policy
-from ..schemas.wire import parse_time
-from .options import PolicyType, json_option, kafka_options, policy_option
+from .options import TEXT, PolicyType, TimeType, json_option, kafka_options, policy_option
 from .progress import progress
 from .reading import prices_option, print_problem, print_unpriced, reading
 from .terminal import err
@@ -24,27 +18,7 @@ from .terminal import err
 if TYPE_CHECKING:
     from ..history.replay import Log
 
-_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhd])(?: ago)?")
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _ALLOCATIONS_PER_COLLECTION = 100_000  # the default of 700 walks the sessions over and over
-
-
-class _Time(click.ParamType):
-    name = "time"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        if ago := _AGO.fullmatch(value):
-            return time.time() - float(ago[1]) * _UNITS[ago[2]]
-        with suppress(InvalidEvent):  # first, since 20260314 is a date
-            if len(value) <= 8 or not value.replace(".", "").isdecimal():
-                return parse_time(value)
-        with suppress(ValueError):
-            if math.isfinite(seconds := float(value)) and 0 <= seconds <= LAST_TS:
-                return seconds
-        expected = "ISO 8601 (UTC unless it names a zone), epoch seconds, or an age such as 2h"
-        raise click.BadParameter(f"{value!r} is not a time; expected {expected}", ctx, param)
 
 
 @click.command()
@@ -52,13 +26,15 @@ class _Time(click.ParamType):
 @policy_option
 @prices_option
 @json_option
-@click.option("--session", metavar="ID", help="Show its timeline, with the evidence marked.")
+@click.option(
+    "--session", type=TEXT, metavar="ID", help="Show its timeline, with the evidence marked."
+)
 @click.option("--compare", type=PolicyType(), help="Show what changes under this other policy.")
 @click.option("--labels", metavar="FILE", help="Score the policy against these outcomes.")
 @click.option("--score", is_flag=True, help="Score it against the runs' session_end events.")
 @click.option("--from-topic", is_flag=True, help="Read the events topic instead of files.")
-@click.option("--since", type=_Time(), help="From this time on: ISO 8601, epoch seconds, or 2h.")
-@click.option("--until", type=_Time(), help="Up to this time.")
+@click.option("--since", type=TimeType(), help="From this time on: ISO 8601, epoch seconds, or 2h.")
+@click.option("--until", type=TimeType(), help="Up to this time.")
 @kafka_options
 def command(
     files: tuple[str, ...],

@@ -9,8 +9,8 @@ import orjson
 
 from ..client.connection import Connection
 from ..schemas.bounds import Bounds
-from .bounded_loops import EXIT_CODES, bounds_options, run_stage
-from .options import json_option, kafka_options
+from .bounded_loops import EXIT_CODES, bounds_options, fleet_options, run_stage
+from .options import TEXT, json_option
 
 
 def _schema(ctx: click.Context, param: click.Parameter, path: Path | None) -> Any:
@@ -58,7 +58,9 @@ def _input(ctx: click.Context, param: click.Parameter, path: Path | None) -> Any
     help="Until the handoff matches this JSON Schema.",
 )
 @click.option("--until-file", multiple=True, metavar="PATH", help="Until this exists.")
-@click.option("--until-metric", multiple=True, metavar="TEST", help="Until, say, 'score>=0.9'.")
+@click.option(
+    "--until-metric", type=TEXT, multiple=True, metavar="TEST", help="Until, say, 'score>=0.9'."
+)
 @click.option("--until-command", multiple=True, metavar="CMD", help="Until this exits with 0.")
 @click.option(
     "--input",
@@ -68,10 +70,10 @@ def _input(ctx: click.Context, param: click.Parameter, path: Path | None) -> Any
     help="The first iteration's input: a file, - or another loop's state folder.",
 )
 @click.option("--allow-repeats", is_flag=True, help="Go on when handoffs stagnate or cycle.")
-@click.option("--session-id", help="The loop's name in the fleet.  [default: a new one]")
-@click.option("--agent", help="The agent's name in the fleet.")
+@click.option("--session-id", type=TEXT, help="The loop's name in the fleet.  [default: a new one]")
+@click.option("--agent", type=TEXT, help="The agent's name in the fleet.")
 @json_option
-@kafka_options
+@fleet_options
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(
     state_dir: Path,
@@ -85,13 +87,13 @@ def command(
     session_id: str | None,
     agent: str | None,
     as_json: bool,
-    connection: Connection,
+    connection: Connection | None,
     arguments: tuple[str, ...],
 ) -> None:
     """Repeat a command, within bounds, until it succeeds.
 
     What one iteration prints is the next one's standard input, and the last of it is printed at
-    the end. At least one bound is needed. Kafka is used only if a broker is given.
+    the end. At least one bound is needed. It reports only if a broker or a gateway is given.
     """
     from ..client.runner import Until
 

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.policy import Policy
-from ..schemas.text import printable
+from ..schemas.text import from_system
 from .options import json_option, policy_option
 from .progress import progress
 from .reading import files_argument, prices_option, reading, with_progress
@@ -104,7 +104,7 @@ def _show(tuning: "Tuning", as_json: bool, partly_understood: list[str]) -> None
     from ..history.tuning import summary_text
 
     if as_json:
-        doubts = {"partly_understood": [*map(printable, partly_understood)]}
+        doubts = {"partly_understood": [*map(from_system, partly_understood)]}
         print_json_line(orjson.dumps(_figures(tuning) | (doubts if partly_understood else {})))
     else:
         name, *numbers = summary_text.HEADINGS

@@ -6,7 +6,7 @@ import click
 
 from ..client.connection import Connection
 from ..schemas.decisions import Decision
-from .options import json_option, kafka_options
+from .options import TEXT, json_option, kafka_options
 from .terminal import err, print_decision
 
 
@@ -15,8 +15,12 @@ from .terminal import err, print_decision
     "--from-beginning", is_flag=True, help="Start with the decisions that Kafka has kept."
 )
 @click.option("--shadow", is_flag=True, help="Follow the decisions made in shadow mode instead.")
-@click.option("--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents.")
-@click.option("--session", "sessions", multiple=True, metavar="GLOB", help="Only these sessions.")
+@click.option(
+    "--agent", "agents", type=TEXT, multiple=True, metavar="GLOB", help="Only these agents."
+)
+@click.option(
+    "--session", "sessions", type=TEXT, multiple=True, metavar="GLOB", help="Only these sessions."
+)
 @json_option
 @kafka_options
 def command(

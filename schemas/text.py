@@ -1,6 +1,15 @@
 """Agents' text, made fit to quote."""
 
 
+def from_system(text: str) -> str:
+    r"""An argument or a file's name as text. What the locale could not decode is read as UTF-8.
+
+    >>> from_system("caf\udcc3\udca9")
+    'café'
+    """
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def printable(text: str, limit: int | None = None) -> str:
     r"""One line with no control characters, cut to `limit` characters.
 

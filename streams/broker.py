@@ -150,7 +150,7 @@ class LocalBroker:
             **self._settings,
         }
         lines = "".join(f"{name}={value}\n" for name, value in settings.items())
-        (self.data_dir / _CONFIG).write_text(lines)
+        (self.data_dir / _CONFIG).write_text(lines, "utf-8", "surrogateescape")
 
     def _format(self, java: Sequence[str]) -> None:
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")

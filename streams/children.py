@@ -82,7 +82,7 @@ class Child:
 
     def log_tail(self, lines: int = 8) -> str:
         """The end of its log, without Java's stack frames, for an error message."""
-        text = self.log.read_text(errors="replace").splitlines()
+        text = self.log.read_text("utf-8", "replace").splitlines()
         said = [line for line in text if line.strip() and not line.startswith("\t")]
         quoted = "".join(f"\n  {printable(line[:300])}" for line in said[-lines:])
         return f"; its log ends with:{quoted}" if quoted else ""

@@ -84,7 +84,7 @@ def _write(path: Path, record: LoopState | Iteration) -> None:
     # The standard library's JSON keeps bytes that are not UTF-8, as lone surrogates.
     text = json.dumps(msgspec.to_builtins(record), indent=2)
     draft = path.with_suffix(".part")
-    with draft.open("w") as file:
+    with draft.open("w", encoding="utf-8") as file:
         file.write(text + "\n")
         file.flush()
         os.fsync(file.fileno())

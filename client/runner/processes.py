@@ -43,14 +43,14 @@ async def execute(
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     (folder / "input").write_bytes(stdin)
-    with (folder / "lock").open("w") as lock:
+    with (folder / "lock").open("wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # the wrapper holds it from here on
         wrapper = await asyncio.create_subprocess_exec(
             *(*_WRAPPER, folder, str(lock.fileno()), *argv),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.DEVNULL,
             cwd=cwd,
-            env={**os.environ, **env},
+            env={**os.environ, **{name: to_bytes(value) for name, value in env.items()}},
             pass_fds=[lock.fileno()],
             start_new_session=True,
         )
@@ -85,6 +85,6 @@ def end_leftovers(scratch: Path) -> None:
 def _end_orphan(folder: Path) -> None:
     """End a command whose wrapper was killed, unless its pid now belongs to a newer process."""
     with suppress(OSError, ValueError, psutil.Error):
-        pid = int((folder / "pid").read_text())
+        pid = int((folder / "pid").read_bytes())
         if psutil.Process(pid).create_time() <= (folder / "pid").stat().st_mtime + 1:
             os.killpg(pid, signal.SIGKILL)

@@ -12,6 +12,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, cast
 
+from ...schemas.text import from_system
+
 STDIN = "-"
 _BUFFER = 2**18
 _GZIP = b"\x1f\x8b"
@@ -43,7 +45,7 @@ class Input:
     @property
     def name(self) -> str:
         """The file's name, or its folder's where every run's file is called the same."""
-        path = Path(self.path).absolute()
+        path = Path(from_system(str(Path(self.path).absolute())))
         names = [_DATA_FILE.sub("", path.name), *(parent.name for parent in path.parents)]
         return next((name for name in names if name and name not in _GENERIC_NAMES), path.name)
 

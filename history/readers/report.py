@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...schemas.text import printable
+from ...schemas.text import from_system, printable
 
 _WARNINGS_KEPT = 20
 
@@ -36,13 +36,13 @@ class Report:
         return sum(counts.calls for counts in list(self.formats.values()))
 
     def error(self, message: str) -> None:
-        self.errors.append(printable(message))
+        self.errors.append(_shown(message))
         self.on_problem("error", self.errors[-1])
 
     def warn(self, message: str) -> None:
         self.warning_count += 1
         if len(self.warnings) < _WARNINGS_KEPT:
-            self.warnings.append(printable(message))
+            self.warnings.append(_shown(message))
             self.on_problem("warning", self.warnings[-1])
 
     def summary(self) -> list[str]:
@@ -73,7 +73,11 @@ class Report:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(printable(name) for name in names[:5]) + ", …" * (len(names) > 5)
+    return ", ".join(map(_shown, names[:5])) + ", …" * (len(names) > 5)
+
+
+def _shown(with_paths: str) -> str:
+    return printable(from_system(with_paths))
 
 
 def counted(number: int, noun: str) -> str:
