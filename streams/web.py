@@ -50,9 +50,8 @@ def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in open_paths:
             return await handler(request)
-        if token and not _bears(request, token):
-            text = "this needs the header `Authorization: Bearer TOKEN`\n"
-            raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
+        if token and (problem := _token_problem(request, token)):
+            raise web.HTTPUnauthorized(text=f"{problem}\n", headers={"WWW-Authenticate": "Bearer"})
         if not token and not _is_local(request):
             raise web.HTTPForbidden(text="requests from other sites are refused\n")
         return await handler(request)
@@ -60,11 +59,12 @@ def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
     return check
 
 
-def _bears(request: web.Request, token: str) -> bool:
+def _token_problem(request: web.Request, token: str) -> str | None:
     """A browser never adds this header by itself, so no other site's page can borrow it."""
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    same = hmac.compare_digest(ascii(given.strip()), ascii(token))
-    return same and scheme.lower() == "bearer"
+    if scheme.lower() != "bearer" or not given.strip():
+        return "no token was sent; this needs the header `Authorization: Bearer TOKEN`"
+    return None if hmac.compare_digest(ascii(given.strip()), ascii(token)) else "the token is wrong"
 
 
 def _is_local(request: web.Request) -> bool:

@@ -99,5 +99,7 @@ class Health:
         with suppress(msgspec.DecodeError):
             letter = msgspec.json.decode(record.value or b"", type=DeadLetter)
             text = letter.value or f"({letter.size} bytes, not text)"
+            if request := letter.request:
+                text = f"{request.count:,} × {request}"
             shown = {"at": record.timestamp / 1000, "reason": letter.reason, "text": text[:300]}
             self._letters[record.partition, record.offset] = shown

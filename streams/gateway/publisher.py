@@ -51,15 +51,17 @@ class Publisher:
         """Price, scrub and encode an event, whatever its route. A thread may do this."""
         return event.session_id.encode(), encode(self._scrubber.event(self._prices.priced(event)))
 
-    async def publish(self, encoded: Sequence[EncodedEvent], timeout: float) -> None:
+    async def publish(
+        self, encoded: Sequence[EncodedEvent], timeout: float, topic: str | None = None
+    ) -> None:
         """Return once Kafka has every event. Give up when it takes none for `timeout` seconds."""
-        client = self._client
+        client, topic = self._client, topic or self._connection.topics.events
         if self.trouble or client is None:
             raise KafkaUnavailable(f"Kafka is away: {self.trouble}")
         try:
             for start in range(0, len(encoded), _IN_FLIGHT):
                 async with asyncio.timeout(timeout):
-                    await self._send(client, encoded[start : start + _IN_FLIGHT])
+                    await self._send(client, topic, encoded[start : start + _IN_FLIGHT])
         except TimeoutError:
             raise KafkaUnavailable(f"Kafka did not answer in {timeout:g} s") from None
         except MessageSizeTooLargeError:
@@ -76,11 +78,13 @@ class Publisher:
             await self._watch(self._client)
         raise KafkaUnavailable(self.trouble or "the producer has failed")
 
-    async def _send(self, client: AIOKafkaProducer, encoded: Sequence[EncodedEvent]) -> None:
+    async def _send(
+        self, client: AIOKafkaProducer, topic: str, encoded: Sequence[EncodedEvent]
+    ) -> None:
         receipts: list[asyncio.Future[object]] = []
         try:
             for key, value in encoded:
-                receipts.append(await client.send(self._connection.topics.events, value, key))
+                receipts.append(await client.send(topic, value, key))
                 if len(receipts) % _CHUNK == 0:
                     await asyncio.sleep(0)
             await asyncio.gather(*receipts)

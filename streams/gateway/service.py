@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
 from ...client.connection import Connection
 from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, wait_for_kafka
@@ -20,6 +20,7 @@ from .events import Events
 from .feed import DecisionFeed
 from .hook_route import Hooks
 from .publisher import Publisher
+from .refusals import DOCTOR_USER_AGENT, Refusals
 from .traces import Traces
 
 log = logging.getLogger(__name__)
@@ -44,13 +45,16 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
     require_token(settings.host, settings.token)
     publisher = Publisher(connection, settings.layout, settings.scrubber, settings.prices)
     feed = DecisionFeed(settings.idle_seconds)
+    refusals = Refusals(publisher, connection.topics.dead_letter)
+    app = _app(publisher, feed, refusals, settings)
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
+            tasks.create_task(refusals.run())
             tasks.create_task(_follow(connection, publisher, feed))
             # Loading the prices takes half a second, for which no hook must be kept waiting.
             await asyncio.gather(_wait_for_stops(connection, feed), asyncio.to_thread(load_table))
-            async with serving(_app(publisher, feed, settings), settings.host, settings.port):
+            async with serving(app, settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
                 await asyncio.Future()
     except ExceptionGroup as failures:
@@ -71,7 +75,9 @@ async def _wait_for_stops(connection: Connection, feed: DecisionFeed) -> None:
             await feed.caught_up.wait()
 
 
-def _app(publisher: Publisher, feed: DecisionFeed, settings: GatewaySettings) -> web.Application:
+def _app(
+    publisher: Publisher, feed: DecisionFeed, refusals: Refusals, settings: GatewaySettings
+) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if publisher.trouble:
             raise Refusal(503, f"Kafka is away: {publisher.trouble}")
@@ -80,29 +86,38 @@ def _app(publisher: Publisher, feed: DecisionFeed, settings: GatewaySettings) ->
         return json_response({"status": "ok"})
 
     app = web.Application(
-        middlewares=[guard(settings.token, {"/healthz"}), _refusals],
+        middlewares=[_errors(refusals), guard(settings.token, {"/healthz"})],
         client_max_size=settings.max_body_bytes,
         handler_args={"auto_decompress": False},
     )
     app.router.add_post("/v1/events", Events(publisher, feed).post)
-    app.router.add_post("/v1/traces", Traces(publisher).post)
+    app.router.add_post("/v1/traces", Traces(publisher, refusals).post)
     app.router.add_post("/v1/hooks/{cli}", Hooks(publisher, feed).post)
     app.router.add_get("/v1/decisions", Decisions(feed).get, allow_head=False)
     app.router.add_get("/healthz", health)
     return app
 
 
-@web.middleware
-async def _refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except (Refusal, KafkaUnavailable) as error:
-        refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
-        response = json_response({"error": str(refusal)} | refusal.details, refusal.status)
-        response.headers.update(refusal.headers)
+def _errors(refusals: Refusals) -> Middleware:
+    """Answer a refusal in JSON, and keep a record of it."""
+
+    @web.middleware
+    async def handle(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request)
+        except (Refusal, KafkaUnavailable) as error:
+            refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
+            refusals.add(request, refusal.status, str(refusal))
+            response = json_response({"error": str(refusal)} | refusal.details, refusal.status)
+            response.headers.update(refusal.headers)
+        except web.HTTPException as error:
+            refusals.add(request, error.status, error.text or error.reason)
+            raise
+        except Exception:
+            log.exception("A request failed", extra={"path": request.path})
+            raise
+        if request.headers.get("User-Agent") == DOCTOR_USER_AGENT and request.method == "POST":
+            await refusals.write()  # it reads them next
         return response
-    except web.HTTPException:
-        raise
-    except Exception:
-        log.exception("A request failed", extra={"path": request.path})
-        raise
+
+    return handle

@@ -18,6 +18,7 @@ from ...history.readers.otlp_spans import InvalidSpans, spans_from_json, spans_f
 from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
 from .publisher import EncodedEvent, Publisher
+from .refusals import Refusals
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +27,19 @@ _RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}  # invalid argument, exhausted, u
 
 
 class Traces:
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, publisher: Publisher, refusals: Refusals) -> None:
+        self._publisher, self._refusals = publisher, refusals
         self._reader = SpanEvents()
         self._lock = Lock()  # large requests are read in threads
 
     async def post(self, request: web.Request) -> web.Response:
         try:
-            return _answer(request, _receipt(await self._take(request)))
+            batch = await self._take(request)
+            if batch.refusals:
+                self._refusals.add(request, 200, f"some spans were rejected: {batch.refusals[0]}")
+            return _answer(request, _receipt(batch))
         except Refusal as refusal:
+            self._refusals.add(request, refusal.status, str(refusal))
             response = _answer(
                 request, Status(code=_RPC_CODES[refusal.status], message=str(refusal))
             )

@@ -1,12 +1,14 @@
 """Rejected input, as it appears on the dead-letter topic."""
 
 from base64 import b64encode
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec import Struct
 
 from ...schemas.text import printable
-from ..faust_adapter import Record
+
+if TYPE_CHECKING:  # the gateway does not load Faust
+    from ..faust_adapter import Record
 
 KEPT_BYTES = 128 * 1024  # at six bytes of JSON for each, still under Kafka's default limit
 KEPT_KEY_BYTES = 2048
@@ -17,6 +19,20 @@ class Origin(Struct, frozen=True):
     partition: int
     offset: int
     timestamp: float
+
+
+class RefusedRequest(Struct, frozen=True):
+    """Requests of one kind that a gateway has refused. Their bodies are not kept."""
+
+    status: int
+    route: str
+    sender: str  # an address
+    user_agent: str
+    count: int = 1
+
+    def __str__(self) -> str:
+        program = f" ({self.user_agent})" if self.user_agent else ""
+        return printable(f"{self.route} from {self.sender}{program}")
 
 
 class DeadLetter(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,9 +46,15 @@ class DeadLetter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     truncated: bool = False
     value: str | None = None
     value_base64: str | None = None
+    request: RefusedRequest | None = None
 
     @classmethod
-    def of(cls, record: Record, topic: str, partition: int, reason: str) -> Self:
+    def of_request(cls, request: RefusedRequest, reason: str, at: float) -> Self:
+        origin, reason = Origin("", -1, -1, at), printable(reason, 1000)
+        return cls(v=1, reason=reason, origin=origin, key=None, size=0, request=request)
+
+    @classmethod
+    def of(cls, record: "Record", topic: str, partition: int, reason: str) -> Self:
         whole = record.value or b""
         kept, text, encoded = whole[:KEPT_BYTES], None, None
         try:
