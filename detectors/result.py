@@ -13,7 +13,7 @@ from .state.session import Session
 class EventResult(Struct, gc=False):
     """Whether an event was accepted, what its call was, and what was decided."""
 
-    session: Session | None = None  # the live state, which later events change; None for a hold
+    session: Session | None = None  # the live state, which later events change; None if it has none
     seq: int | None = None  # the event's number in its run, if it was accepted
     call: CallFacts | None = None  # for an accepted tool call
     progress: ProgressRule | None = None  # the rule that applied to it, unless its tool is exempt

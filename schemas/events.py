@@ -10,6 +10,7 @@ from .bounds import Bounds, Contract, Quantity
 LAST_TS = 4_102_444_800  # 2100-01-01; a larger number is milliseconds or a mistake
 ORIGIN_PREFIX = "origin:"  # starts the `id` that a worker gives an event it republishes
 WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
+PROBE_PREFIX = "loopwarden-probe/"  # starts the `session_id` of a probe
 MAX_LABELS = 32
 MAX_COUNT, MAX_USD = 2**53, 1e12  # that an event may carry
 
@@ -179,11 +180,18 @@ class Hold(Event, kw_only=True, tag="hold"):
             raise ValueError("`budget` and `extension` holds need a `scope`; no other takes one")
 
 
+class Probe(Event, kw_only=True, tag="probe"):
+    """Asks a worker for a sign of life, which is a `continue`. It belongs to no run."""
+
+    # With the id of a real session, its answer would lift that session's stop.
+    session_id: Annotated[str, Meta(pattern=f"^{PROBE_PREFIX}", max_length=512)]
+
+
 EVENT_TYPES: dict[str, type[Event]] = {
     str(kind.__struct_config__.tag): kind
     for kind in (
         *(ToolCall, ModelTurn, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
-        *(Stop, Tick, Family, Hold),
+        *(Stop, Tick, Family, Hold, Probe),
     )
 }
 

@@ -24,6 +24,7 @@ from .stats.reports import (
     Notes,
     ScopeState,
     StatsReport,
+    WorkerSettings,
 )
 
 NOT_ENFORCED = "no fleet app is adding up its spend; start one with `loopwarden fleet`"
@@ -34,6 +35,7 @@ class Latest(Struct):
 
     notes: dict[int, Notes] = {}  # by partition
     states: list[BudgetState] = []
+    settings: list[WorkerSettings] = []  # the latest last
     read_to: float | None = None  # the log's time
 
     @property
@@ -115,6 +117,8 @@ async def _read_on(connection: Connection, latest: Latest) -> None:
                     latest.notes[report.progress.partition] = report.notes
                 if report.budgets is not None:
                     latest.states = report.budgets
+                if report.settings is not None:
+                    latest.settings.append(report.settings)
 
 
 async def _last_time(connection: Connection) -> float | None:

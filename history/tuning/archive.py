@@ -10,7 +10,7 @@ from typing import IO
 
 from ...detectors import contracts
 from ...schemas.errors import InvalidEvent
-from ...schemas.events import Event, Hold, SessionEnd, SessionStart
+from ...schemas.events import Event, Hold, Probe, SessionEnd, SessionStart
 from ..outcomes import Label, succeeded
 
 
@@ -50,10 +50,10 @@ def archived(events: Iterable[Event], labels: Mapping[str, Label]) -> Generator[
 
 
 def _can_be_judged(event: Event) -> bool:
-    """False for a hold, which belongs to no run, and for a contract that a worker would reject."""
+    """False for an event that belongs to no run, and for a contract that a worker would reject."""
     if isinstance(event, SessionStart) and event.contract:
         try:
             contracts.check(event.contract)
         except InvalidEvent:
             return False
-    return not isinstance(event, Hold)
+    return not isinstance(event, Hold | Probe)

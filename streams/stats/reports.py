@@ -6,7 +6,7 @@ fields at the end only, with defaults.
 """
 
 from functools import reduce
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
@@ -271,6 +271,14 @@ class Notes(Struct, array_like=True):
     gaps: list[tuple[Gap, float]] = []  # each with when it was last seen
 
 
+class WorkerSettings(Struct, array_like=True):
+    """What is in force at a worker. It is sent in answer to a probe."""
+
+    policy_hash: str
+    policy: dict[str, Any]
+    paused_until: float
+
+
 class ScopeState(Struct, frozen=True):
     value: str
     spent_usd: float
@@ -292,7 +300,7 @@ class BudgetState(Struct, frozen=True):
 
 
 class StatsReport(Struct, array_like=True):
-    """One record of the totals topic. One with `notes` or `budgets` has `NOTES_KEY` as its key."""
+    """One record of the totals topic. One that `status` or `doctor` reads has `NOTES_KEY`."""
 
     version: Literal[1]
     progress: ReadPosition
@@ -303,3 +311,4 @@ class StatsReport(Struct, array_like=True):
     spends: list[Spend] = []
     notes: Notes | None = None
     budgets: list[BudgetState] | None = None  # from the fleet app, for `status`
+    settings: WorkerSettings | None = None

@@ -12,7 +12,7 @@ from ...detectors.result import EventResult
 from ...detectors.rules import shared_budget
 from ...schemas.decisions import CAUSED_AT_HEADER, Decision
 from ...schemas.errors import InvalidEvent, LoopwardenError
-from ...schemas.events import ORIGIN_PREFIX, Event, Hold, ModelTurn, Tick
+from ...schemas.events import ORIGIN_PREFIX, Event, Hold, ModelTurn, Probe, Tick
 from ...schemas.policy import Policy
 from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
 from ..faust_adapter import App, Batch, CpuLimit, Pacer, Record, RowTable
@@ -20,6 +20,7 @@ from ..stats.dead_letters import DeadLetter
 from ..stats.gaps import GapLog
 from .counts import Counts
 from .partition import Partition, SessionEntry
+from .probes import Probes
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class WorkerEngine:
         self._topics, self._partition_count = app.connection.topics, app.partitions
         self._table, self._outbox, self._totals = table, app.outbox, totals
         self._deadlines_known = False
-        self._gap_log = GapLog()
+        self._gap_log, self._probes = GapLog(), Probes(self._topics, app.outbox)
         _log_budgets(policy)
 
     @property
@@ -69,6 +70,9 @@ class WorkerEngine:
         offset, at = record.offset, record.timestamp / 1000
         if type(event) is Hold:
             self._hold(partition, event, offset, at)
+            return
+        if type(event) is Probe:
+            self._probes.answer(event, partition)
             return
         name = event.session_id
         entry = partition.changed.get(name) or partition.find(name)

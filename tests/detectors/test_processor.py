@@ -11,7 +11,7 @@ from loopwarden.detectors.progress.turns import TURN_RULES
 from loopwarden.detectors.rules import LABELS
 from loopwarden.detectors.transitions import TRANSITIONS
 from loopwarden.schemas import InvalidEvent, Policy, event_from
-from loopwarden.schemas.events import EVENT_TYPES, Hold
+from loopwarden.schemas.events import EVENT_TYPES, Hold, Probe
 from tests.detectors.scenarios import HEALTHY, STUCK, steps
 from tests.support.data import ROOT
 from tests.support.random_logs import POLICIES, random_log
@@ -23,8 +23,8 @@ def results(*steps, policy=None):
     return [processor.process(event_from({"session_id": "s"} | step)) for step in steps]
 
 
-def test_every_type_of_event_but_a_hold_has_a_row():
-    assert {*EVENT_TYPES.values()} - TRANSITIONS.keys() == {Hold}
+def test_every_type_of_event_of_a_session_has_a_row():
+    assert {*EVENT_TYPES.values()} - TRANSITIONS.keys() == {Hold, Probe}
 
 
 def test_it_says_which_events_were_accepted():
