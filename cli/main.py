@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when that command is used."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +16,7 @@ COMMANDS = {
     "Past runs": ("replay", "convert", "tune", "estimate", "patterns"),
     "Services": ("broker", "worker", "gateway", "fleet"),
     "Operate": (
-        *("send", "watch", "status", "stop", "pardon"),
+        *("send", "watch", "status", "doctor", "stop", "pardon"),
         *("budget", "enforcement", "policy", "hooks"),
     ),
     "Bounded loops": ("run", "resume", "checkpoints"),
@@ -22,6 +24,13 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        """Output is UTF-8 in every locale, as the files are."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+        return super().main(*arguments, **settings)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in COMMANDS.values() for name in names]
 

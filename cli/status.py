@@ -1,6 +1,5 @@
 """`loopwarden status`"""
 
-import time
 from typing import TYPE_CHECKING
 
 import click
@@ -12,11 +11,12 @@ from ..client.connection import Connection
 from ..schemas.budgets import MAX_SCOPES, SharedBudget, dollars, time_of_day
 from ..schemas.text import printable
 from .options import json_option, kafka_options
-from .terminal import out, print_json_line
+from .terminal import ago, out, print_json_line
 
 if TYPE_CHECKING:
     from ..streams.stats.reports import BudgetState
-    from ..streams.status import AgentCalls, Status
+    from ..streams.status import Status
+    from ..streams.traffic import AgentCalls
 
 _MOST_SOURCES = 30
 _MOST_SCOPES = 10  # of one budget
@@ -51,7 +51,7 @@ def command(connection: Connection, last: int, as_json: bool) -> None:
         out.print(f"and {more:,} more; --json lists them all")
     _print_budgets(status)
     for gap in status.gaps:
-        out.print(f"\n{gap.problem} (seen {_ago(gap.last_at)})", style="yellow", soft_wrap=True)
+        out.print(f"\n{gap.problem} (seen {ago(gap.last_at)})", style="yellow", soft_wrap=True)
         out.print(f"  {gap.advice}", soft_wrap=True)
 
 
@@ -110,17 +110,10 @@ def _sources(sources: "list[AgentCalls]") -> Table:
     for each in sources[:_MOST_SOURCES]:
         no_args = _share(each.no_args, each.calls) if each.calls else "-"
         no_id = _share(each.no_session_id, each.calls + each.turns)
-        figures = f"{each.calls:,}", no_args, no_id, f"{each.turns:,}", _ago(each.last_at)
+        figures = f"{each.calls:,}", no_args, no_id, f"{each.turns:,}", ago(each.last_at)
         table.add_row(printable(each.source), *figures)
     return table
 
 
 def _share(part: int, whole: int) -> str:
     return "<1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"
-
-
-def _ago(moment: float) -> str:
-    seconds = max(time.time() - moment, 0)
-    units = ((86_400, "d"), (3600, "h"), (60, "min"))
-    size, unit = next((each for each in units if seconds >= 2 * each[0]), (1, "s"))
-    return f"{seconds // size:.0f} {unit} ago"

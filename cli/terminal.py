@@ -1,6 +1,7 @@
 """How commands print. What an agent wrote is shown as text, never as markup or escapes."""
 
 import sys
+import time
 
 from rich.console import Console
 from rich.text import Text
@@ -39,3 +40,10 @@ def print_decision(decision: Decision, as_json: bool) -> None:
 def print_json_line(line: bytes) -> None:
     sys.stdout.buffer.write(line + b"\n")
     sys.stdout.buffer.flush()
+
+
+def ago(moment: float) -> str:
+    seconds = max(time.time() - moment, 0)
+    units = ((86_400, "d"), (3600, "h"), (60, "min"))
+    size, unit = next((each for each in units if seconds >= 2 * each[0]), (1, "s"))
+    return f"{seconds // size:.0f} {unit} ago"

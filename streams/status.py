@@ -6,28 +6,20 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import msgspec
-import orjson
 from aiokafka.errors import BrokerResponseError
 from msgspec import Struct
 
 from ..client.connection import Connection
-from ..client.kafka import STALL_SECONDS, KafkaUnavailable, Record, admin, consumer, partitions_of
-from ..client.pricing import unpriced_model
-from ..client.routing import belongs
-from ..detectors.text.values import is_unknown
+from ..client.kafka import STALL_SECONDS, admin, consumer, partitions_of
 from ..schemas.budgets import SharedBudget
-from ..schemas.errors import InvalidEvent
-from ..schemas.events import ModelTurn, ToolCall
-from ..schemas.wire import event_from
 from .budgets import members, read_latest
-from .stats.gaps import Gaps, ShownGap, shown
-from .stats.reports import BudgetState, Gap
+from .stats.gaps import ShownGap, shown
+from .stats.reports import BudgetState
+from .traffic import AgentCalls, read_traffic, tail
 
-UNNAMED = "(unnamed)"
 _LETTERS_READ = 200
 
 
@@ -37,17 +29,6 @@ class Lag(Struct, frozen=True):
     partition: int
     end: int
     lag: int
-
-
-class AgentCalls(Struct):
-    """The recent calls and model turns of one agent."""
-
-    source: str
-    calls: int = 0
-    no_args: int = 0
-    no_session_id: int = 0
-    last_at: float = 0.0
-    turns: int = 0
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -72,7 +53,7 @@ async def read_status(connection: Connection, last: int) -> Status:
     """The sources are those of the `last` records of each events partition."""
     partitions = await read_lag(connection)
     latest = await read_latest(connection)
-    sources, gaps = await _sources(connection, last)
+    traffic = await read_traffic(connection, last)
     dead_letters, reasons = await _dead_letters(connection)
     return Status(
         prefix=connection.prefix,
@@ -81,10 +62,10 @@ async def read_status(connection: Connection, last: int) -> Status:
         partitions=partitions,
         dead_letters=dead_letters,
         dead_letter_reasons=dict(reasons.most_common(5)),
-        sources=sources,
+        sources=traffic.sources,
         budgets=latest.states,
         unenforced_budgets=latest.unenforced,
-        gaps=shown([*latest.gaps, *gaps.since(time.time())]),
+        gaps=shown([*latest.gaps, *traffic.gaps.since(time.time())]),
     )
 
 
@@ -116,63 +97,9 @@ async def _dead_letters(connection: Connection) -> tuple[int, Counter[str]]:
         partitions = await partitions_of(reader, connection.topics.dead_letter)
         starts = await reader.beginning_offsets(partitions)
         ends = await reader.end_offsets(partitions)
-        async for record in _tail(reader, _LETTERS_READ):
+        async for record in tail(reader, _LETTERS_READ):
             try:
                 reasons[msgspec.json.decode(record.value or b"", type=_Letter).reason] += 1
             except ValueError:
                 reasons["(not a dead letter)"] += 1
     return sum(ends[p] - starts[p] for p in partitions), reasons
-
-
-async def _sources(connection: Connection, last: int) -> tuple[list[AgentCalls], Gaps]:
-    """Models with no price are found here too, so that they show without a worker."""
-    sources: dict[str, AgentCalls] = {}
-    gaps = Gaps()
-    async with consumer(connection) as reader:
-        partitions = len(await partitions_of(reader, connection.topics.events))
-        async for record in _tail(reader, last):
-            call, has_session = _call_in(record)
-            # A worker republishes a call that has the wrong key. Count only that copy.
-            if call and (
-                not has_session or belongs(call, record.key, record.partition, partitions)
-            ):
-                name = call.agent or UNNAMED
-                source = sources.setdefault(name, AgentCalls(name))
-                if isinstance(call, ToolCall):
-                    source.calls += 1
-                    source.no_args += is_unknown(call.args)
-                else:
-                    source.turns += 1
-                if model := unpriced_model(call):
-                    gaps.add(Gap("no_price", model), record.timestamp / 1000)
-                source.no_session_id += not has_session
-                source.last_at = max(source.last_at, record.timestamp / 1000)
-    return sorted(sources.values(), key=lambda each: (-each.calls - each.turns, each.source)), gaps
-
-
-def _call_in(record: Record) -> tuple[ToolCall | ModelTurn | None, bool]:
-    """The record's call or model turn, even if it lacks a session id, and whether it has one."""
-    try:
-        fields = orjson.loads(record.value or b"")
-        lacks_id = isinstance(fields, dict) and not cast(Any, fields).get("session_id")
-        event = event_from(fields | {"session_id": UNNAMED} if lacks_id else fields)
-    except (orjson.JSONDecodeError, InvalidEvent):
-        return None, False
-    return event if isinstance(event, ToolCall | ModelTurn) else None, not lacks_id
-
-
-async def _tail(reader: Any, count: int) -> AsyncIterator[Record]:
-    """The last records of each partition that `reader` is assigned."""
-    ends = await reader.end_offsets([*reader.assignment()])
-    for partition, start in (await reader.beginning_offsets([*ends])).items():
-        reader.seek(partition, max(start, ends[partition] - count))
-    clock = asyncio.get_running_loop().time
-    last_record_at = clock()
-    while left := [p for p, end in ends.items() if await reader.position(p) < end]:
-        for partition, batch in (await reader.getmany(*left, timeout_ms=200)).items():
-            last_record_at = clock()
-            for record in batch:
-                if record.offset < ends[partition]:
-                    yield record
-        if clock() - last_record_at > STALL_SECONDS:
-            raise KafkaUnavailable(f"Kafka stopped sending {left[0].topic}")

@@ -103,6 +103,7 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
     run("send", "-", input=b"\n".join(map(encode, looping("sent"))).decode())
     eventually(lambda: answers(gateway, "/healthz") and answers(fleet, "/readyz"))
     assert answers(gateway, "/v1/events", b"[%s]" % b",".join(map(encode, looping("posted"))))
+    assert "ok      workers" in run("doctor", "--since", "0s")
     run("stop", "by-hand")
     run("pardon", "sent")
     loop, bound = tmp_path / "loop", ("--max-iterations", 1)
