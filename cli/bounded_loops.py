@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from click.core import ParameterSource
 from ..client.connection import Connection
 from ..schemas.bounds import Bounds
 from ..schemas.text import printable
-from .options import Command
+from .options import Command, env_option, kafka_options, with_options
 from .terminal import err, print_json_line
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ _BOUNDS = (
     ("--max-seconds", _AMOUNT, "S", "Seconds; this interrupts a hung iteration."),
     ("--max-cost", _AMOUNT, "USD", "Dollars, from each handoff's `cost_usd`."),
     ("--max-tokens", _COUNT, "N", "Tokens, from each handoff's `tokens`."),
+)
+_GATEWAY_OPTIONS = (
+    env_option("--url", help="Report through this gateway, in place of Kafka."),
+    env_option("--token", help="The gateway's. Prefer the variable: flags show in process lists."),
 )
 
 
@@ -58,9 +63,29 @@ def explicit_connection(connection: Connection) -> Connection | None:
     return None if source is ParameterSource.DEFAULT else connection
 
 
+def fleet_options(command: Command) -> Command:
+    """Add the flags for Kafka and the gateway. `connection` is None unless one of them is named.
+
+    A flag wins over a variable, and `LOOPWARDEN_BROKER` over `LOOPWARDEN_URL`.
+    """
+
+    @functools.wraps(command)
+    def with_fleet(connection: Connection, url: str | None, token: str | None, **rest: Any) -> Any:
+        source = click.get_current_context().get_parameter_source
+        flags = {name for name in ("url", "broker") if source(name) is ParameterSource.COMMANDLINE}
+        if len(flags) == 2:
+            raise click.UsageError("give --broker or --url, not both")
+        chosen = explicit_connection(connection)
+        if url and ("url" in flags or chosen is None):
+            chosen = replace(connection, broker=Connection.broker, url=url, token=token)
+        return command(connection=chosen, **rest)
+
+    return kafka_options(with_options(_GATEWAY_OPTIONS, with_fleet))
+
+
 def run_stage(
     state_dir: Path,
-    connection: Connection,
+    connection: Connection | None,
     as_json: bool,
     stage: Callable[["Loop"], Coroutine[Any, Any, "Result"]],
 ) -> None:
@@ -74,7 +99,7 @@ def run_stage(
     logging.getLogger("aiokafka").propagate = False  # it logs errors that it goes on to retry
     signals: list[int] = []
     observer = functools.partial(_show_checkpoint, as_json=as_json)
-    loop = Loop(state_dir, connection=explicit_connection(connection), on_checkpoint=observer)
+    loop = Loop(state_dir, connection=connection, on_checkpoint=observer)
     hint = f"Go on with: loopwarden resume {shlex.quote(str(state_dir))}"
 
     async def until_signalled() -> "Result":

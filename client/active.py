@@ -10,6 +10,7 @@ The TypeScript client has the same rule in `js/src/active.ts`. Both are tested a
 
 import time
 from collections import OrderedDict
+from collections.abc import Set
 from heapq import merge
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -113,11 +114,18 @@ class ActiveDecisions:
 
     def halted(self) -> list[tuple[Received, ...]]:
         """What is in force for each halted session, the longest idle first."""
-        self._expire()
-        sessions = merge(
-            self._sessions.values(), self._until_pardoned.values(), key=lambda s: s.active_at
-        )
-        return [s.in_force for s in sessions if s.in_force[0].decision.halts]
+        return [in_force for in_force in self._all() if in_force[0].decision.halts]
+
+    def standing(self) -> list[Received]:
+        """All that is in force, warnings included, the longest idle session first."""
+        return [each for in_force in self._all() for each in in_force]
+
+    def keep_only(self, ids: Set[str]) -> None:
+        """Drop what is in force for each session that has none of these decisions."""
+        for sessions in (self._sessions, self._until_pardoned):
+            for session_id, session in [*sessions.items()]:
+                if not any(each.decision.id in ids for each in session.in_force):
+                    del sessions[session_id]
 
     def touch(self, session_id: str) -> None:
         """Note that the session is still active, which postpones its expiry."""
@@ -135,6 +143,13 @@ class ActiveDecisions:
         self._endings[session_id] = _Ending(
             last.run_id if last and last.halts else None, time.time()
         )
+
+    def _all(self) -> list[tuple[Received, ...]]:
+        self._expire()
+        sessions = merge(
+            self._sessions.values(), self._until_pardoned.values(), key=lambda s: s.active_at
+        )
+        return [session.in_force for session in sessions]
 
     def _is_late(self, received: Received) -> bool:
         decision, ending = received.decision, self._endings.get(received.decision.session_id)

@@ -1,14 +1,17 @@
-"""An event loop on a thread of its own, so that Kafka and the agent never wait for each other."""
+"""An event loop on a thread of its own, so that the agent never waits for the network."""
 
 import asyncio
 import codecs
 import logging
 import os
+import socket
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Main = Callable[[], Coroutine[Any, Any, None]]
 
 # The first DNS look-up would import this codec. A fork during that import would leave the child
@@ -23,7 +26,7 @@ class Background:
     """Runs `main` until it returns or is stopped. It does not keep the process alive."""
 
     def __init__(self, name: str, main: Main, *, outlives_executors: bool = False) -> None:
-        self.loop = _InlineLoop() if outlives_executors else asyncio.new_event_loop()
+        self.loop = _InlineLoop() if outlives_executors else _Loop()
         self._task = self.loop.create_task(main())
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -50,6 +53,32 @@ def silence_in_background(library: str) -> None:
             logging.getLogger(name).addFilter(lambda _: not hasattr(_thread, "is_ours"))
 
 
+async def in_daemon_thread(function: Callable[..., T], *args: Any) -> T:
+    """Unlike `asyncio.to_thread`, this lets the process exit while the function is blocked."""
+    result = Future[T]()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(function(*args))
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name=threading.current_thread().name, daemon=True).start()
+    return await asyncio.wrap_future(result)
+
+
+def look_up(function: Callable[..., T], *args: Any) -> T:
+    """Call a function that may do a DNS look-up. A fork waits for it."""
+    with _lookups:
+        return function(*args)
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
+        return await in_daemon_thread(look_up, lambda: socket.getaddrinfo(host, port, **options))
+
+
 class _InlineLoop(asyncio.SelectorEventLoop):
     """Does DNS look-ups inline, since Python shuts its thread pools before exit handlers run."""
 
@@ -58,8 +87,7 @@ class _InlineLoop(asyncio.SelectorEventLoop):
     ) -> asyncio.Future[Any]:
         future = self.create_future()
         try:
-            with _lookups:
-                future.set_result(func(*args))
+            future.set_result(look_up(func, *args))
         except Exception as error:
             future.set_exception(error)
         return future

@@ -1,19 +1,27 @@
-"""Where Kafka is, how to log in to it, and which set of topics to use."""
+"""Where Kafka or the gateway is, how to log in to it, and which set of topics to use."""
 
 import os
 import ssl
-from dataclasses import dataclass, field, fields
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.topics import Topics
+from .extras import has_extra, require_extra
 
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_BOTH = "both a broker and a gateway's URL are given; expected one of them"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
-    """Each field is also a flag of every Kafka command, and a `LOOPWARDEN_*` variable."""
+    """Each field is also a `LOOPWARDEN_*` variable.
+
+    With a `url`, a client goes through that gateway, and only `token` and the TLS files apply.
+    The other fields are also flags of every Kafka command.
+    """
 
     broker: str = "127.0.0.1:9092"  # several are separated by commas
     prefix: str = "loopwarden"
@@ -24,6 +32,8 @@ class Connection:
     sasl_mechanism: str = "PLAIN"
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    url: str | None = None
+    token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         Topics(self.prefix)
@@ -38,10 +48,19 @@ class Connection:
             )
         if (self.sasl_username is None) != (self.sasl_password is None):
             raise LoopwardenError("SASL needs both a username and a password")
+        if self.url is not None:
+            _check_gateway(self.url, self.token)
+            if self.broker != Connection.broker:
+                raise LoopwardenError(_BOTH)
 
     @classmethod
     def from_env(cls, **overrides: Any) -> Self:
-        """Take what `overrides` leaves out, or gives as None, from `LOOPWARDEN_*` variables."""
+        """Take what `overrides` leaves out, or gives as None, from `LOOPWARDEN_*` variables.
+
+        `LOOPWARDEN_URL` is ignored if a `broker` or a `prefix` is given. It also yields to
+        `LOOPWARDEN_BROKER`, unless Kafka's client is not installed.
+        """
+        given = {name: value for name, value in overrides.items() if value is not None}
         found: dict[str, Any] = {
             f.name: value
             for f in fields(cls)
@@ -49,9 +68,16 @@ class Connection:
         }
         if "tls" in found:
             found["tls"] = found["tls"].lower() not in ("0", "false", "no", "off")
-        return cls(
-            **found | {name: value for name, value in overrides.items() if value is not None}
-        )
+        if given.keys() & {"broker", "prefix"} or ("broker" in found and has_extra("kafka")):
+            found.pop("url", None)
+        if "url" in given | found:
+            found.pop("broker", None)
+        return cls(**found | given)
+
+    @property
+    def place(self) -> str:
+        """For messages."""
+        return f"the gateway at {self.url}" if self.url else f"Kafka at {self.broker}"
 
     @property
     def brokers(self) -> list[str]:
@@ -86,3 +112,39 @@ class Connection:
             "sasl_plain_username": self.sasl_username,
             "sasl_plain_password": self.sasl_password,
         }
+
+
+KAFKA_SETTINGS = tuple(f.name for f in fields(Connection) if f.name not in ("url", "token"))
+
+
+def connection_from(connection: Connection | None, **settings: str | None) -> Connection:
+    """A client's connection, changed by `settings`. With none, it comes from the variables."""
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value}
+    if given.keys() >= {"broker", "url"}:
+        raise LoopwardenError(_BOTH)
+    if connection is None:
+        connection = Connection.from_env(**given)
+    elif not isinstance(connection, Connection):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise LoopwardenError(
+            f"expected a Connection, got {connection!r}; try broker='HOST:PORT' or url='http://…'"
+        )
+    elif given.keys() & {"broker", "url"}:
+        connection = replace(connection, **{"broker": Connection.broker, "url": None} | given)
+    else:
+        connection = replace(connection, **given)
+    if connection.url is None:
+        require_extra("kafka", connection.place, "name a gateway in url= or LOOPWARDEN_URL")
+    return connection
+
+
+def _check_gateway(url: str, token: str | None) -> None:
+    if not (token or "").strip().isprintable():
+        raise LoopwardenError("the gateway's token has a line break or a control character in it")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise LoopwardenError("the gateway's URL has a login in it; use token= instead")
+        has_host = parts.hostname and parts.port != 0 and " " not in parts.netloc
+        if parts.scheme in ("http", "https") and has_host and not (parts.query or parts.fragment):
+            return
+    raise LoopwardenError(f"the gateway's URL is {url!r}; expected http://HOST:PORT or https://…")

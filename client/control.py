@@ -6,6 +6,7 @@
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 
 from cachetools import FIFOCache
 
@@ -16,16 +17,35 @@ from .active import Received
 from .connection import Connection
 from .kafka import OUTAGE_ERRORS, Record, consumer, partitions_of, wait_for_kafka
 from .log_clock import LogClock
+from .source import REMEMBERED, Listener
 from .topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
-REMEMBERED = 100_000  # ids of decisions, for dropping duplicates
 _POLL_MS = 150
 _REMEMBERED_SECONDS = 30 * 24 * 3600  # workers use an id again only after longer than this
 
 
-async def follow(
+class KafkaSource:
+    """A subscriber's source. It reads the topic from its beginning."""
+
+    retry_seconds = 5.0
+
+    def __init__(self, connection: Connection, shadow: bool) -> None:
+        self._connection, self._shadow = connection, shadow
+        self._reader: _Reader | None = None
+
+    async def listen(self, listener: Listener) -> None:
+        self._reader = self._reader or _Reader(listener.caught_up, self._shadow, reads_old=True)
+        async with aclosing(_follow(self._connection, self._reader, listener.waiting)) as decisions:
+            async for received in decisions:
+                listener.receive(received)
+
+    def after_fork(self) -> None:
+        """Its connection belongs to the parent's event loop."""
+
+
+def follow(
     connection: Connection,
     *,
     from_beginning: bool = False,
@@ -38,8 +58,13 @@ async def follow(
     `on_live` is called once the decisions already in the topic have been read or skipped.
     `on_wait` is called with the cause, repeatedly, while Kafka is away.
     """
-    topic = connection.topics.shadow if shadow else connection.topics.control
-    reader = _Reader(on_live)
+    return _follow(connection, _Reader(on_live, shadow, from_beginning), on_wait)
+
+
+async def _follow(
+    connection: Connection, reader: "_Reader", on_wait: Callable[[str], None]
+) -> AsyncGenerator[Received]:
+    topic = connection.topics.shadow if reader.shadow else connection.topics.control
     while True:
         await wait_for_kafka(connection, None, on_wait)
         try:
@@ -49,7 +74,9 @@ async def follow(
                 ends = await client.end_offsets(partitions)
                 reader.new_from = {p.partition: offset for p, offset in ends.items()}
                 if not reader.ends:
-                    starts = await client.beginning_offsets(partitions) if from_beginning else ends
+                    starts = (
+                        await client.beginning_offsets(partitions) if reader.reads_old else ends
+                    )
                     reader.ends = reader.new_from
                     reader.positions = {p.partition: offset for p, offset in starts.items()}
                 for partition in partitions:
@@ -70,7 +97,8 @@ async def follow(
 class _Reader:
     """Where we are in the topic. It outlasts any one connection."""
 
-    def __init__(self, on_live: Callable[[], None]) -> None:
+    def __init__(self, on_live: Callable[[], None], shadow: bool, reads_old: bool) -> None:
+        self.shadow, self.reads_old = shadow, reads_old
         self.ends: dict[int, int] = {}  # when we first connected
         self.new_from: dict[int, int] = {}  # and when we last did
         self.positions: dict[int, int] = {}

@@ -1,4 +1,4 @@
-"""Sends an agent's events to Kafka, and never makes the agent wait or fail.
+"""Sends an agent's events to Kafka or the gateway, and never makes the agent wait or fail.
 
 The agent's thread only writes the event as JSON and leaves it in a buffer. An output that is text
 cannot change, so it is not even copied. Validating, pricing, scrubbing and sending happen on a
@@ -7,53 +7,39 @@ thread of the emitter's own.
 
 import asyncio
 import itertools
-import os
 import time
 import uuid
 import weakref
 from collections.abc import Mapping
-from dataclasses import replace
-from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from cachetools import FIFOCache
 from msgspec.structs import asdict
 
 from ..schemas.bounds import Bounds, Contract
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import Event, Labels
 from . import own_runs
-from .connection import Connection
-from .outbox import EmitterOutbox, Stats
+from .connection import Connection, connection_from
+from .forks import keep_inherited, reset_after_fork
+from .outbox import EmitterOutbox, Settings, Stats
 from .pricing import Prices, prices_from
 from .scrub import Scrubber
 from .snapshot import snapshot
 
 Fields = Mapping[str, Any]
 
-_emitters: "weakref.WeakSet[BaseEmitter]" = weakref.WeakSet()
-_inherited: list[EmitterOutbox] = []
-
-
-def connection_from(
-    connection: Connection | None, broker: str | None, prefix: str | None
-) -> Connection:
-    """What is not given comes from the `LOOPWARDEN_*` variables."""
-    if connection is None:
-        return Connection.from_env(broker=broker, prefix=prefix)
-    if not isinstance(connection, Connection):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise LoopwardenError(f"expected a Connection, got {connection!r}; try broker='HOST:PORT'")
-    return replace(
-        connection, broker=broker or connection.broker, prefix=prefix or connection.prefix
-    )
+# Unpickled emitters by their origin, so that all the tasks of a pool's worker share one connection.
+_copies = FIFOCache[str, "BaseEmitter"](64)
 
 
 class BaseEmitter:
-    """What `Emitter` and `AsyncEmitter` share. Any thread may use one, and so may a forked child.
+    """What `Emitter` and `AsyncEmitter` share. Any thread may use one, and so may a child process.
 
     `agent` and `labels` go on events that have none. Up to `max_events` events and `max_bytes`
-    wait for Kafka. At exit, they get `exit_timeout` seconds, unless Kafka is known to be away.
-    `prices`, or a file of them, gives model turns their cost.
+    wait to be sent. At exit, they get `exit_timeout` seconds, unless Kafka or the gateway is known
+    to be away. `prices`, or a file of them, gives model turns their cost.
     """
 
     def __init__(
@@ -62,6 +48,8 @@ class BaseEmitter:
         *,
         broker: str | None = None,
         prefix: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
         agent: str | None = None,
         labels: Labels | None = None,
         scrubber: Scrubber | None = None,
@@ -72,13 +60,10 @@ class BaseEmitter:
     ) -> None:
         if min(max_events, max_bytes) < 1:
             raise LoopwardenError("`max_events` and `max_bytes` must be at least 1")
-        self.connection = connection_from(connection, broker, prefix)
-        scrubber = scrubber or Scrubber()
-        self._settings = (self.connection, scrubber, prices_from(prices), max_events, max_bytes)
-        self._defaults = _given(agent=agent, labels=labels)
-        self._exit_timeout = exit_timeout
-        self._begin()
-        _emitters.add(self)
+        connection = connection_from(connection, broker=broker, prefix=prefix, url=url, token=token)
+        limits = max_events, max_bytes, exit_timeout
+        settings = Settings(connection, scrubber or Scrubber(), prices_from(prices), *limits)
+        self._begin(settings, _given(agent=agent, labels=labels))
 
     def emit(self, event: Event | Fields) -> bool:
         """Copy an event to the buffer. False if it is known at once that it will not be sent.
@@ -94,10 +79,7 @@ class BaseEmitter:
             if fields.get("seq") is None and fields.get("id") is None:
                 fields["id"] = f"{self._origin}-{next(self._numbers)}"
             text = fields.pop("output") if type(fields.get("output")) is str else None
-            raw = snapshot(fields)
-            if not self._flushes_at_exit:
-                self._flush_at_exit()
-            return self._outbox.put(raw, text)
+            return self._outbox.put(snapshot(fields), text)
         except Exception as error:
             self._outbox.reject(error)
             return False
@@ -118,30 +100,29 @@ class BaseEmitter:
     def stats(self) -> Stats:
         return self._outbox.stats
 
-    def _close(self, timeout: float | None) -> None:
-        patient = timeout is not None
-        self._outbox.close(timeout if patient else self._exit_timeout, wait_if_away=patient)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process has the same settings, and a buffer of its own."""
+        return self._copy, (self._origin, self._settings, self._defaults)
 
-    def _begin(self) -> None:
-        self._outbox = EmitterOutbox(*self._settings)
+    @classmethod
+    def _copy(cls, origin: str, settings: Settings, defaults: Fields) -> "BaseEmitter":
+        copy = _copies.get(origin)
+        if copy is None or copy._outbox.closed:
+            copy = _copies[origin] = cls.__new__(cls)
+            copy._begin(settings, defaults)
+        return copy
+
+    def _begin(self, settings: Settings, defaults: Fields) -> None:
+        self.connection, self._settings, self._defaults = settings.connection, settings, defaults
+        self._outbox = EmitterOutbox(settings)
         self._origin, self._numbers = uuid.uuid4().hex[:16], itertools.count()
-        self._flushes_at_exit = False
         weakref.finalize(self, self._outbox.abandon).atexit = False
-
-    def _flush_at_exit(self) -> None:
-        # Unlike atexit, this also runs in the children of multiprocessing.
-        self._flushes_at_exit = True
-        arguments = (weakref.ref(self._outbox), self._exit_timeout)
-        finalizer = Finalize(None, _close_if_alive, arguments, exitpriority=0)
-        weakref.finalize(self._outbox, finalizer.cancel).atexit = False
+        reset_after_fork(self._after_fork)
 
     def _after_fork(self) -> None:
-        """Start afresh in the child; the parent sends the events that were waiting.
-
-        The inherited outbox is kept, since garbage collection would close the parent's sockets.
-        """
-        _inherited.append(self._outbox)
-        self._begin()
+        """Start afresh in the child; the parent sends the events that were waiting."""
+        keep_inherited(self._outbox)
+        self._begin(self._settings, self._defaults)
 
 
 class Emitter(BaseEmitter):
@@ -151,7 +132,7 @@ class Emitter(BaseEmitter):
 
     def close(self, timeout: float | None = None) -> None:
         """Flush, as at exit unless `timeout` is given, and drop what is left."""
-        self._close(timeout)
+        self._outbox.close(timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -167,7 +148,7 @@ class AsyncEmitter(BaseEmitter):
         return await asyncio.to_thread(self._outbox.flush, timeout)
 
     async def close(self, timeout: float | None = None) -> None:
-        await asyncio.to_thread(self._close, timeout)
+        await asyncio.to_thread(self._outbox.close, timeout)
 
     async def __aenter__(self) -> Self:
         return self
@@ -244,17 +225,3 @@ class SessionEmitter:
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _close_if_alive(outbox: "weakref.ref[EmitterOutbox]", timeout: float) -> None:
-    if alive := outbox():
-        alive.close(timeout, wait_if_away=False)
-
-
-def _after_fork() -> None:
-    for emitter in _emitters:
-        emitter._after_fork()  # pyright: ignore[reportPrivateUsage]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

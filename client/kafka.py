@@ -27,6 +27,7 @@ from ..schemas.events import Event, Hold
 from ..schemas.wire import MAX_EVENT_BYTES, encode
 from .background import silence_in_background
 from .connection import Connection
+from .problems import Refused
 
 Record = ConsumerRecord[bytes, bytes]
 
@@ -81,9 +82,9 @@ async def _connection_problem(connection: Connection) -> str | None:
             UnsupportedSaslMechanismError,
             IllegalSaslStateError,
         ) as error:
-            raise LoopwardenError(f"Kafka at {address} refused the SASL login: {error}") from None
+            raise Refused(f"Kafka at {address} refused the SASL login: {error}") from None
         except ssl.SSLError as error:
-            raise LoopwardenError(f"TLS with Kafka at {address} failed: {error}") from None
+            raise Refused(f"TLS with Kafka at {address} failed: {error}") from None
         except ConnectionRefusedError:
             cause = "connection refused"
         except (KafkaError, ConnectionResetError):

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.events import MAX_USD, Event, ModelTurn
+from .extras import MissingExtra, require_extra
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -75,6 +76,7 @@ class Prices:
     """
 
     def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+        self._given = overrides
         # Exact names come first, then patterns in the order given.
         entries = sorted((overrides or {}).items(), key=lambda entry: "*" in entry[0])
         self._overrides = [(_pattern(name), price) for name, price in entries]
@@ -101,7 +103,10 @@ class Prices:
         """The first thousand models that were met and have no price."""
         return tuple(self._unpriced)
 
-    def priced(self, event: E) -> E:
+    def __reduce__(self) -> tuple[type[Self], tuple[Mapping[str, Price] | None]]:
+        return type(self), (self._given,)
+
+    def priced(self, event: E, *, warn: bool = True) -> E:
         """A copy with `cost_usd`, of a model turn that lacks only that. Otherwise `event`."""
         if not isinstance(event, ModelTurn) or event.cost_usd is not None or not event.model:
             return event
@@ -110,9 +115,13 @@ class Prices:
                 return event
             if cost := self._find(event.model, event.provider):
                 return replace(event, cost_usd=min(cost(_split(event), event.ts), MAX_USD))
-            self._report(event.model, "it is not in the table")
+            cause = "it is not in the table"
+        except MissingExtra as error:
+            cause = str(error)
         except Exception as error:  # an agent must not fail because its price cannot be found
-            self._report(str(event.model), repr(error))
+            cause = repr(error)
+        if warn:
+            self._report(str(event.model), cause)
         return event
 
     def _look_up(self, model: str, provider: str | None) -> Cost | None:
@@ -155,6 +164,7 @@ def load_table() -> None:
 
 @cache
 def _table() -> list["Provider"]:
+    require_extra("prices", "the table of prices")
     with _loading:
         from genai_prices.data_snapshot import get_snapshot
 

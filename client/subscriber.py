@@ -6,20 +6,23 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self, TypeVar
 
 from ..schemas.decisions import Decision
+from ..schemas.errors import LoopwardenError
 from .active import ActiveDecisions, Received
 from .background import Background
-from .connection import Connection
-from .control import follow
-from .emitter import connection_from
+from .connection import Connection, connection_from
 from .filters import DecisionFilter
+from .forks import keep_inherited, reset_after_fork
+from .gateway_source import GatewaySource
+from .problems import ProblemLog
 from .retries import retry
+from .source import Listener, Source
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +30,6 @@ Callback = Callable[[Decision], object]
 C = TypeVar("C", bound=Callback)
 
 _ENTRY_SECONDS = 5.0
-_RETRY_SECONDS = 5.0
 _MAX_SESSIONS = 100_000
 
 
@@ -46,6 +48,8 @@ class Subscriber:
 
     A callback is a plain or an async function. Under `async with` it runs on that event loop, and
     otherwise on the subscriber's thread, where a slow one delays the next decision.
+
+    In a forked child it listens again once it is used, without the parent's callbacks and watches.
     """
 
     def __init__(
@@ -54,6 +58,8 @@ class Subscriber:
         *,
         broker: str | None = None,
         prefix: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
         agents: str | Iterable[str] | None = None,
         sessions: str | Iterable[str] | None = None,
         since: float | None = None,
@@ -66,9 +72,14 @@ class Subscriber:
         on_fleet: Callback | None = None,
         on_decision: Callback | None = None,
     ) -> None:
-        self.connection = connection_from(connection, broker, prefix)
+        if shadow and not (connection or url):  # only Kafka has that topic
+            broker = broker or Connection.from_env().broker
+        self.connection = connection_from(
+            connection, broker=broker, prefix=prefix, url=url, token=token
+        )
+        self._source = _source_for(self.connection, shadow)
         self._wanted = DecisionFilter(agents, sessions)
-        self._since, self._shadow = since, shadow
+        self._since = since
         given = {
             "warn": on_warn,
             "stop": on_stop,
@@ -86,7 +97,9 @@ class Subscriber:
         self._background: Background | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # where callbacks run
         self._tasks: set[asyncio.Task[None]] = set()
-        self._warned = False
+        self._problems = ProblemLog(log)
+        self._started = self._closed = False  # in this process, or in its parent before a fork
+        reset_after_fork(self._after_fork)
 
     def on_warn(self, callback: C) -> C:
         return self._on("warn", callback)
@@ -113,6 +126,7 @@ class Subscriber:
 
     def standing(self, session_id: str, since: float | None = None) -> Decision | None:
         """The warning or stop in force. `since`, when this run began, rules out earlier runs."""
+        self._resume()
         with self._changed:
             return self._active.cause(session_id, since) if self._ready.is_set() else None
 
@@ -121,6 +135,7 @@ class Subscriber:
         return decision is not None and decision.is_kill
 
     def standing_stops(self) -> list[Decision]:
+        self._resume()
         with self._changed:
             halts = self._active.halted() if self._ready.is_set() else []
         return [stop.decision for stop, *_ in halts if stop.decision.is_kill]
@@ -159,19 +174,23 @@ class Subscriber:
         return lambda: self._unwatch(session_id, [watch])
 
     def start(self) -> Self:
-        """Begin to listen. It does not wait for Kafka."""
-        if self._background is None:
-            self._since = time.time() if self._since is None else self._since
-            self._background = Background("loopwarden-subscriber", self._run)
-            self._loop = self._loop or self._background.loop
-            self._background.start()
+        """Begin to listen. It does not wait for the connection."""
+        with self._changed:
+            if self._background is None and not self._closed:
+                self._since = time.time() if self._since is None else self._since
+                self._started = True
+                self._background = Background("loopwarden-subscriber", self._run)
+                self._loop = self._loop or self._background.loop
+                self._background.start()
         return self
 
     def wait_ready(self, timeout: float = 10.0) -> bool:
         """Wait until the standing stops are known. False if the time ran out."""
+        self._resume()
         return self._ready.wait(timeout)
 
     def close(self) -> None:
+        self._closed = self._started
         if self._background:
             self._background.stop(5.0)
 
@@ -193,32 +212,38 @@ class Subscriber:
         self._callbacks[kind].append(callback)
         return callback
 
+    def _after_fork(self) -> None:
+        """Keep what is known and the place in the stream. Most children never ask, so it waits."""
+        was_ready = self._ready.is_set()
+        self._changed, self._ready = threading.Condition(), threading.Event()
+        if was_ready:
+            self._ready.set()
+        if self._background:
+            keep_inherited(self._background)
+            self._source.after_fork()
+            self._background = self._loop = None
+            self._watches.clear()
+            for callbacks in self._callbacks.values():
+                callbacks.clear()
+
+    def _resume(self) -> None:
+        if self._started and self._background is None:
+            self.start()
+
     async def _run(self) -> None:
-        # Any error is retried: even a refused login may yet be put right.
-        await retry(self._listen, on=Exception, pause=_RETRY_SECONDS, on_error=self._start_over)
-
-    def _start_over(self, error: Exception) -> None:
-        """Forget what was learned, since the topic will be read again from its beginning."""
-        self._warn_once(str(error))
-        with self._changed:
-            self._since = time.time() if self._ready.is_set() else self._since
-            self._ready.clear()
-            self._active = ActiveDecisions(max_sessions=_MAX_SESSIONS)
-
-    async def _listen(self) -> None:
-        decisions = follow(
-            self.connection,
-            from_beginning=True,
-            shadow=self._shadow,
-            on_live=self._catch_up,
-            on_wait=self._warn_once,
+        listener = Listener(self._receive, self._keep_only, self._catch_up, self._note_trouble)
+        await retry(
+            lambda: self._source.listen(listener),
+            on=Exception,  # even a refused login may yet be put right
+            pause=self._source.retry_seconds,
+            on_error=self._note_trouble,
         )
-        async with aclosing(decisions):
-            async for received in decisions:
-                self._receive(received)
+
+    def _keep_only(self, ids: Set[str]) -> None:
+        with self._changed:
+            self._active.keep_only(ids)
 
     def _receive(self, received: Received) -> None:
-        self._warned = False
         wanted = self._wanted(received.decision)
         if wanted or received.action == "continue":  # the next run may be another agent's
             with self._changed:
@@ -229,7 +254,9 @@ class Subscriber:
             self._tell_watchers(received.decision.session_id)
 
     def _catch_up(self) -> None:
-        """Pass on the old stops that are still in force, now that the whole topic is read."""
+        """Pass on the old stops that are still in force, now that all are known."""
+        if self._ready.is_set():
+            return
         with self._changed:
             halts = self._active.halted()
             self._ready.set()
@@ -273,10 +300,18 @@ class Subscriber:
         except Exception:
             log.exception("Loopwarden: a callback failed on decision %s", decision.id)
 
-    def _warn_once(self, cause: str) -> None:
-        if not self._warned:
-            self._warned = True
-            log.warning("Loopwarden: waiting for Kafka at %s: %s", self.connection.broker, cause)
+    def _note_trouble(self, cause: Exception | str) -> None:
+        self._problems.report_outage(f"waiting for decisions from {self.connection.place}", cause)
+
+
+def _source_for(connection: Connection, shadow: bool) -> Source:
+    if connection.url is None:
+        from .control import KafkaSource  # its library is an extra
+
+        return KafkaSource(connection, shadow)
+    if shadow:
+        raise LoopwardenError("the gateway does not pass on shadow decisions; name a broker")
+    return GatewaySource(connection)
 
 
 def _kind_of(decision: Decision) -> str:

@@ -1,5 +1,6 @@
-"""Has runs judged by the fleet's workers, through Kafka."""
+"""Has runs judged by the fleet's workers, through Kafka or the gateway."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,18 +10,21 @@ from typing import Self
 from ...schemas.decisions import Decision
 from ...schemas.events import Event, Labels
 from .. import own_runs
-from ..connection import Connection
+from ..connection import Connection, connection_from
+from ..emitter import Emitter
+from ..forks import reset_after_fork
 from ..pricing import Prices
 from ..scrub import Scrubber
+from ..subscriber import Subscriber
 from .runs import BaseSupervisor, Run, asked_for
 
 _IDLE_SECONDS = 24 * 3600
 
 
 class FleetSupervisor(BaseSupervisor):
-    """Never waits for Kafka: a decision takes effect at the first check after it has arrived.
+    """Never waits for the fleet: a decision takes effect at the first check after it has arrived.
 
-    With no `connection`, the `LOOPWARDEN_*` variables say where Kafka is. `on_decision` is
+    With no `connection` or `url`, the `LOOPWARDEN_*` variables say where it is. `on_decision` is
     called for this supervisor's runs only, on another thread.
     """
 
@@ -28,29 +32,31 @@ class FleetSupervisor(BaseSupervisor):
         self,
         connection: Connection | None = None,
         *,
+        url: str | None = None,
+        token: str | None = None,
         agent: str | None = None,
         labels: Labels | None = None,
         scrubber: Scrubber | None = None,
         prices: Prices | str | Path | None = None,
         on_decision: Callable[[Decision], object] | None = None,
     ) -> None:
-        from ..emitter import Emitter  # here, so that `Supervisor` does not load aiokafka
-        from ..subscriber import Subscriber
-
         super().__init__(agent, _IDLE_SECONDS, prices)
         self._on_decision = on_decision
         # A run may act on its stop, and end, before `on_decision` has been called for that stop.
         self._just_ended = deque[str](maxlen=256)
+        connection = connection_from(connection, url=url, token=token)
         self.emitter = Emitter(connection, labels=labels, scrubber=scrubber, prices=self.prices)
         self.subscriber = Subscriber(
             connection, since=time.time(), on_decision=self._on_any_decision
         )
         self.subscriber.start()
+        reset_after_fork(self._after_fork)
 
     def new_run_id(self, started_at: float) -> str:
         return own_runs.begin(started_at)
 
     def send(self, event: Event) -> None:
+        self.subscriber.start()  # in a forked child, it has yet to
         self.emitter.emit(event)
 
     def standing(self, run: Run) -> Decision | None:
@@ -61,7 +67,7 @@ class FleetSupervisor(BaseSupervisor):
         return decision if decision and decision.until_pardoned else None
 
     def close(self, timeout: float | None = None) -> None:
-        """Send what is still buffered, and leave Kafka. This also happens at exit."""
+        """Send what is still buffered, and disconnect. This also happens at exit."""
         self.emitter.close(timeout)
         self.subscriber.close()
 
@@ -70,6 +76,10 @@ class FleetSupervisor(BaseSupervisor):
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+    def _after_fork(self) -> None:
+        self._lock = threading.RLock()
+        self.subscriber.on_decision(self._on_any_decision)
 
     def _on_any_decision(self, decision: Decision) -> None:
         session_id = decision.session_id

@@ -1,4 +1,4 @@
-"""Reports a loop to the fleet and obeys the control topic. The loop goes on without Kafka."""
+"""Reports a loop to the fleet and obeys its decisions. The loop goes on if the fleet is away."""
 
 import asyncio
 import glob
@@ -6,15 +6,13 @@ import logging
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from ...schemas.bounds import Bounds
 from ...schemas.decisions import Decision
 from ..connection import Connection
+from ..emitter import AsyncEmitter, SessionEmitter
+from ..subscriber import Subscriber
 from .records import Iteration, LoopState, Plan
-
-if TYPE_CHECKING:
-    from ..emitter import SessionEmitter
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ FLUSH_SECONDS = 5.0
 class FleetLink:
     """Emits a loop's events, and resolves `stop` on a kill. With no session, it sends nothing."""
 
-    def __init__(self, session: "SessionEmitter | None", at_a_bound: Callable[[], object]) -> None:
+    def __init__(self, session: SessionEmitter | None, at_a_bound: Callable[[], object]) -> None:
         self._at_a_bound = at_a_bound
         self.stop = asyncio.Future[Decision]()
         self._session = session
@@ -64,9 +62,6 @@ async def fleet_link(
     if connection is None:
         yield FleetLink(None, at_a_bound)
         return
-    from ..emitter import AsyncEmitter  # a loop with no broker need not load Kafka's client
-    from ..subscriber import Subscriber
-
     emitter = AsyncEmitter(connection, agent=plan.agent)
     link = FleetLink(emitter.session(plan.session_id), at_a_bound)
     subscriber = Subscriber(connection, sessions=glob.escape(plan.session_id), since=link.since)
@@ -84,5 +79,5 @@ async def fleet_link(
             yield link
     finally:
         if not await emitter.flush(FLUSH_SECONDS):
-            log.warning("Kafka at %s has not taken this loop's reports", connection.broker)
+            log.warning("Loopwarden: %s has not taken this loop's reports", connection.place)
         await emitter.close(0)

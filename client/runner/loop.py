@@ -13,7 +13,7 @@ import msgspec
 
 from ...schemas.bounds import Bounds
 from ...schemas.events import SessionStart
-from ..connection import Connection
+from ..connection import Connection, connection_from
 from .folder import StateFolder
 from .records import Iteration, LoopRefused, LoopState, Plan, Result
 from .stage import Observer, Stage
@@ -28,7 +28,7 @@ class Loop:
     """A bounded loop that lives in a state folder.
 
     A step is a function, plain or async, from one handoff to the next, or a command as a list of
-    arguments. With a `connection`, the loop reports to the fleet and obeys the control topic.
+    arguments. With a `connection` or a gateway's `url`, it reports to the fleet and obeys it.
     `on_checkpoint` gets each checkpoint, and what the contract still lacks after it.
     """
 
@@ -37,9 +37,13 @@ class Loop:
         state_dir: str | os.PathLike[str],
         *,
         connection: Connection | None = None,
+        url: str | None = None,
+        token: str | None = None,
         on_checkpoint: Observer | None = None,
     ) -> None:
         self._folder = StateFolder(state_dir)
+        if connection or url:
+            connection = connection_from(connection, url=url, token=token)
         self._connection, self._observer = connection, on_checkpoint
 
     def run(

@@ -3,6 +3,9 @@
 A stream opens with the stops that stand (`event: standing`), or with what a client that sends
 `Last-Event-ID` has missed. Then come `event: ready`, which has no data, and each new decision.
 On request a decision comes with the `age` of its cause, which holds whatever a client's clock says.
+
+A client that sends `X-Loopwarden-Resume` gets the standing warnings too. Its `ready` has an `id` to
+resume from, and `reset` if what came before was all that stands, and not what it had missed.
 """
 
 import asyncio
@@ -59,13 +62,17 @@ class Decisions:
                 await _wait(arrived, stream)
 
     def _opening(self, request: web.Request, wanted: Callable[[Received], bool]) -> bytes:
+        resumes = "X-Loopwarden-Resume" in request.headers
         missed = self.feed.since(request.headers.get("Last-Event-ID", ""))
         if missed is None:
-            stops = filter(wanted, self.feed.stops())
-            parts = (b"event: standing\n" + _fields(request, stop) for stop in stops)
+            standing = filter(wanted, self.feed.standing() if resumes else self.feed.stops())
+            parts = [b"event: standing\n" + _fields(request, each) for each in standing]
         else:
-            parts = (_message(request, each) for each in filter(wanted, missed))
-        return b"".join(parts) + b"event: ready\n\n"
+            parts = [_message(request, each) for each in filter(wanted, missed)]
+        parts.append(b"event: ready\n")
+        if resumes:
+            parts += _id(self.feed.last_id), b"reset: yes\n" if missed is None else b""
+        return b"".join(parts) + b"\n"
 
 
 def _filter(request: web.Request) -> Callable[[Received], bool]:
@@ -77,7 +84,11 @@ def _filter(request: web.Request) -> Callable[[Received], bool]:
 
 
 def _message(request: web.Request, received: Received) -> bytes:
-    return b"id: %s\n%s" % (printable(received.decision.id).encode(), _fields(request, received))
+    return _id(received.decision.id) + _fields(request, received)
+
+
+def _id(decision_id: str) -> bytes:
+    return b"id: %s\n" % printable(decision_id).encode()
 
 
 def _fields(request: web.Request, received: Received) -> bytes:

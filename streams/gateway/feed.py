@@ -17,6 +17,7 @@ from ...schemas.decisions import Decision
 from ...schemas.events import SessionEnd
 
 _RECENT = 10_000  # decisions kept for a stream that reconnects
+_BEFORE_THE_FIRST = "start"  # in place of an id, while there has been no decision
 
 Listener = Callable[[Received], None]
 
@@ -81,8 +82,18 @@ class DecisionFeed:
         """Every stop in force, each followed by its escalation if it has one."""
         return [each for in_force in self._active.halted() for each in in_force]
 
+    def standing(self) -> list[Received]:
+        """The same, with the warnings."""
+        return self._active.standing()
+
+    @property
+    def last_id(self) -> str:
+        return self._recent[-1].decision.id if self._recent else _BEFORE_THE_FIRST
+
     def since(self, decision_id: str) -> list[Received] | None:
         """The decisions after that one, or None if it is not among the recent."""
+        if decision_id == _BEFORE_THE_FIRST and len(self._recent) < _RECENT:
+            return [*self._recent]
         tail = list(dropwhile(lambda each: each.decision.id != decision_id, self._recent))
         return tail[1:] if tail else None
 

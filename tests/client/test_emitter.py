@@ -49,9 +49,9 @@ def test_a_turn_is_priced_though_the_process_exits_at_once(connection):
     assert [turn.cost_usd for turn in arrived(connection)] == [0.0035]
 
 
-def test_a_session_arrives_as_it_was_when_emitted(connection):
+def test_a_session_arrives_as_it_was_when_emitted(connection, route):
     args = {"files": ["a.py"], "password": "hunter2"}
-    with Emitter(connection, agent="coder", labels={"team": "web"}) as emitter:
+    with Emitter(route, agent="coder", labels={"team": "web"}) as emitter:
         session = emitter.session("run-7", parent_session_id="run-1")
         session.start(Bounds(max_iterations=9))
         session.tool_call("read", args, OSError("no such file"), tokens=7)
@@ -72,12 +72,12 @@ def test_a_session_arrives_as_it_was_when_emitted(connection):
     assert emitter.stats == (6, 0, 0, 0)
 
 
-def test_threads_share_an_emitter_and_each_session_stays_in_order(connection):
+def test_threads_share_an_emitter_and_each_session_stays_in_order(connection, route):
     def work(name):
         session = emitter.session(f"run-{name}")
         return all(session.tool_call("step", n) for n in range(300))
 
-    with Emitter(connection) as emitter, ThreadPoolExecutor(6) as threads:
+    with Emitter(route) as emitter, ThreadPoolExecutor(6) as threads:
         assert all(threads.map(work, range(6)))
         assert emitter.flush(60)
 
@@ -89,8 +89,8 @@ def test_threads_share_an_emitter_and_each_session_stays_in_order(connection):
     assert list(steps.values()) == [list(range(300))] * 6
 
 
-def test_bad_events_are_counted_and_the_rest_go_on(connection, caplog):
-    with Emitter(connection) as emitter:
+def test_bad_events_are_counted_and_the_rest_go_on(connection, route, caplog):
+    with Emitter(route) as emitter:
         emitter.emit({"session_id": "s", "tool": "t", "status": "failed"})
         assert not emitter.emit(None)
         emitter.emit(
@@ -107,8 +107,8 @@ def test_bad_events_are_counted_and_the_rest_go_on(connection, caplog):
     assert "an event was not sent" in caplog.text
 
 
-async def test_async_and_private(connection):
-    async with AsyncEmitter(connection, scrubber=Scrubber(private=True)) as emitter:
+async def test_async_and_private(connection, route):
+    async with AsyncEmitter(route, scrubber=Scrubber(private=True)) as emitter:
         session = emitter.session()
         for _ in range(5):
             session.tool_call("lookup", {"patient": "diabetes"}, "diabetes")
@@ -133,9 +133,9 @@ def test_without_kafka_the_buffer_is_bounded_and_drops_are_counted(nowhere, limi
     assert "connection refused" in caplog.text
 
 
-def test_an_emitter_that_is_let_go_still_sends_and_ends_its_thread(connection):
+def test_an_emitter_that_is_let_go_still_sends_and_ends_its_thread(connection, route):
     before = set(threading.enumerate())
-    Emitter(connection).session("s").end()
+    Emitter(route).session("s").end()
     (thread,) = (t for t in set(threading.enumerate()) - before if t.name == "loopwarden")
     gc.collect()
     eventually(lambda: not thread.is_alive())

@@ -17,8 +17,8 @@ STUBBORN = ["sh", "-c", "(trap '' TERM; echo ready; exec sleep 300) & wait"]
 
 
 @pytest.fixture
-def switch(connection):
-    with Emitter(connection) as emitter, Subscriber(connection) as subscriber:
+def switch(route):
+    with Emitter(route) as emitter, Subscriber(route) as subscriber:
         assert subscriber.wait_ready(60)
         yield KillSwitch(subscriber, emitter)
 

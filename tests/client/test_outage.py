@@ -1,6 +1,6 @@
 """An emitter and a subscriber on a broker of their own, which starts late and then crashes."""
 
-from loopwarden.client import outbox
+from loopwarden.client import kafka_sender
 from loopwarden.client.connection import Connection
 from loopwarden.client.emitter import Emitter
 from loopwarden.client.subscriber import Subscriber
@@ -24,7 +24,7 @@ def test_both_carry_on_when_kafka_comes_back(tmp_path, monkeypatch, caplog):
         announce(connection, decision("before"))
         eventually(lambda: heard)
 
-        monkeypatch.setattr(outbox, "STALL_SECONDS", 1)
+        monkeypatch.setattr(kafka_sender, "STALL_SECONDS", 1)
         kafka.kill()
         for n in range(150, 250):
             session.tool_call("step", n)

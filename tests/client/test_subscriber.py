@@ -29,16 +29,20 @@ def hear_out(connection, heard, *decisions):
 
 
 @each_case("subscriber")
-def test_vector(connection, case):
-    announce(connection, *(decision(**fields) for fields in case.get("before", [])))
+def test_vector(connection, route, gateway, case):
+    if before := case.get("before"):
+        announce(connection, *(decision(**fields) for fields in before))
+        gateway.catch_up()
     filters = {name: case.get(name) for name in ("agents", "sessions")}
-    with listening(connection, **filters) as (subscriber, heard):
+    with listening(route, **filters) as (subscriber, heard):
         hear_out(connection, heard, *(decision(**fields) for fields in case["decisions"]))
         assert heard == case["callbacks"]
         assert [[d.session_id, d.id] for d in subscriber.standing_stops()] == case["stopped"]
 
 
-def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(connection):
+def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(
+    connection, route, gateway
+):
     announce(connection, decision("old"), decision("over"))
     time.sleep(0.01)  # Kafka's times are in milliseconds
     went_down = time.time()
@@ -52,7 +56,8 @@ def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(connec
         decision("warned", "warn"),
         decision("judged late", ts=went_down - 3600),
     )
-    with listening(connection, since=went_down) as (subscriber, heard):
+    gateway.catch_up()
+    with listening(route, since=went_down) as (subscriber, heard):
         hear_out(connection, heard)
         assert heard == [["stop", "missed"], ["escalate", "ignored"], ["escalate", "new run"]]
         assert subscriber.standing("missed", since=went_down).id == "missed"
@@ -63,12 +68,13 @@ def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(connec
         assert subscriber.standing("warned").action == "warn"
 
 
-def test_a_watch_fires_once_and_only_for_its_own_run(connection):
+def test_a_watch_fires_once_and_only_for_its_own_run(connection, route, gateway):
     began = time.time()
     announce(connection, decision("reused"), decision("attached", id="standing"))
     time.sleep(0.01)
+    gateway.catch_up()
     killed = []
-    with listening(connection, sessions=["reused", "attached", "run-*"]) as (subscriber, heard):
+    with listening(route, sessions=["reused", "attached", "run-*"]) as (subscriber, heard):
         for session_id in ("reused", "run-1", "run-2", "run-3"):
             subscriber.watch(session_id, killed.append)
         subscriber.watch("attached", killed.append, since=began)
@@ -87,17 +93,17 @@ def test_a_watch_fires_once_and_only_for_its_own_run(connection):
         assert subscriber.wait_for("run-5", 0.01) is None
 
 
-def test_neither_a_bad_record_nor_a_failing_callback_ends_it(connection, caplog):
-    with listening(connection) as (subscriber, heard):
+def test_neither_a_bad_record_nor_a_failing_callback_ends_it(connection, route, caplog):
+    with listening(route) as (subscriber, heard):
         subscriber.on_decision(lambda d: 1 / 0)
         hear_out(connection, heard, b"not JSON", decision("a", id="1"))
     assert heard == [["stop", "1"]]
     assert "ZeroDivisionError" in caplog.text
 
 
-async def test_under_async_with_callbacks_run_on_the_callers_loop(connection):
+async def test_under_async_with_callbacks_run_on_the_callers_loop(connection, route):
     threads = asyncio.Queue()
-    async with Subscriber(connection) as subscriber:
+    async with Subscriber(route) as subscriber:
         subscriber.on_warn(lambda d: threads.put_nowait(threading.current_thread()))
 
         @subscriber.on_stop

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.processes import environment
+
 ROOT = Path(__file__).parents[2]
 _FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -24,6 +26,8 @@ def block_with(page, text):
 
 
 def env_for(connection):
+    if connection.url:
+        return environment() | {"LOOPWARDEN_URL": connection.url}
     return os.environ | {
         "LOOPWARDEN_BROKER": connection.broker,
         "LOOPWARDEN_PREFIX": connection.prefix,

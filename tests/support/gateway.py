@@ -6,9 +6,11 @@ import uuid
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from loopwarden.client.background import Background
 from loopwarden.client.connection import Connection
 from loopwarden.schemas import decode_event
 from loopwarden.streams.broker import free_port
+from loopwarden.streams.gateway.service import GatewaySettings, run_gateway
 from tests.support.kafka import eventually, records
 from tests.support.processes import Process, environment
 
@@ -66,6 +68,29 @@ class Gateway:
             response = link.getresponse()
             assert (response.status, response.headers["Content-Type"]) == (200, "text/event-stream")
             yield _messages(response)
+
+
+class GatewayThread(Gateway):
+    """One that runs in this process, where it starts sooner. `route` is a client's way to it."""
+
+    _thread = None
+
+    def start(self, **settings):
+        self.route = Connection(url=self.url, token=settings.get("token"))
+        settings = GatewaySettings(port=self.port, **settings)
+        self._thread = Background("gateway", lambda: run_gateway(self.connection, settings))
+        self._thread.start()
+        return self.wait_until(200)
+
+    def stop(self):
+        if self._thread:
+            self._thread.stop(60)
+
+    def catch_up(self):
+        """If it runs, have it know of every decision so far, as it does when it starts."""
+        if self._thread:
+            self.stop()
+            self.start()
 
 
 def _messages(lines):

@@ -1,0 +1,111 @@
+"""Reads the decisions from the gateway's `GET /v1/decisions`, which sends server-sent events."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPResponse
+
+from cachetools import FIFOCache
+
+from ..schemas.errors import InvalidDecision
+from ..schemas.wire import MAX_EVENT_BYTES, decode_decision
+from . import own_runs
+from .active import Received
+from .background import in_daemon_thread
+from .connection import Connection
+from .forks import keep_inherited
+from .gateway import Gateway, GatewayUnavailable, read_answer
+from .source import REMEMBERED, Listener
+
+log = logging.getLogger(__name__)
+
+SILENCE_SECONDS = 35.0  # the gateway writes at least every ten
+_HEADERS = {"Accept": "text/event-stream", "X-Loopwarden-Age": "yes", "X-Loopwarden-Resume": "yes"}
+
+Message = dict[bytes, bytes]
+
+
+class GatewaySource:
+    retry_seconds = 1.0
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._gateway = Gateway(connection, SILENCE_SECONDS)
+        self._last_id = ""
+        self._seen = FIFOCache[str, None](REMEMBERED)
+
+    async def listen(self, listener: Listener) -> None:
+        cancelled = threading.Event()
+        try:
+            await in_daemon_thread(self._read, listener, cancelled)
+        finally:
+            cancelled.set()
+            self._gateway.interrupt()
+
+    def after_fork(self) -> None:
+        keep_inherited(self._gateway)
+        self._gateway = Gateway(self._connection, SILENCE_SECONDS)
+
+    def _read(self, listener: Listener, cancelled: threading.Event) -> None:
+        with closing(self._gateway), self._open() as stream:
+            standing: list[Received] = []
+            for message in _messages(stream):
+                if cancelled.is_set():
+                    return
+                kind, received = message.get(b"event"), _received(message)
+                if kind == b"ready":
+                    if b"reset" in message or standing or not self._last_id:
+                        self._start_from(standing, listener)
+                    listener.caught_up()
+                elif received and kind == b"standing":
+                    standing.append(received)
+                elif received:
+                    listener.receive(received)
+                    self._seen[received.decision.id] = None
+                self._last_id = message.get(b"id", b"").decode(errors="replace") or self._last_id
+        raise GatewayUnavailable("it closed the connection")
+
+    def _open(self) -> HTTPResponse:
+        resume = {"Last-Event-ID": self._last_id.encode()} if self._last_id else {}
+        response = self._gateway.request("GET", "/v1/decisions", _HEADERS | resume)
+        if response.status == 200 and response.headers.get_content_type() == "text/event-stream":
+            return response
+        with response:
+            raise self._gateway.error_for(response, read_answer(response))
+
+    def _start_from(self, standing: list[Received], listener: Listener) -> None:
+        """The gateway cannot tell us what we missed, so it has listed all that is in force."""
+        listener.keep_only({each.decision.id for each in standing})
+        for each in standing:
+            if each.decision.id not in self._seen:
+                listener.receive(each)
+                self._seen[each.decision.id] = None
+
+
+def _messages(stream: HTTPResponse) -> Iterator[Message]:
+    """The fields of each message. A comment is a field with no name."""
+    message: Message = {}
+    while (line := stream.readline(MAX_EVENT_BYTES)).endswith(b"\n"):
+        if line := line.rstrip(b"\r\n"):
+            name, _, value = line.partition(b":")
+            message[name] = value.removeprefix(b" ")
+        else:
+            yield message
+            message = {}
+
+
+def _received(message: Message) -> Received | None:
+    if not message.get(b"data"):
+        return None
+    try:
+        decision, now = decode_decision(message[b"data"]), time.time()
+    except InvalidDecision as error:
+        log.warning("Loopwarden: skipped a message from the gateway: %s", error)
+        return None
+    if b"age" in message:
+        caused_at = now - float(message[b"age"])
+    else:  # a gateway of release 0.1.0
+        caused_at = min(decision.ts or 0.0, now) if b"event" in message else now
+    return Received(decision, now, own_runs.within_its_run(decision, caused_at))
