@@ -14,9 +14,8 @@ from collections.abc import Set
 from heapq import merge
 from typing import NamedTuple, Protocol, TypeVar
 
-from cachetools import FIFOCache
-
 from ..schemas.decisions import Action, Decision
+from .recent_dict import RecentDict
 
 _MAX_ENDINGS = 20_000
 _BUFFERED_SECONDS = 10.0  # for which the events of a run may still reach the log after its end
@@ -82,7 +81,7 @@ class ActiveDecisions:
         self._idle_seconds, self._max_sessions = idle_seconds, max_sessions
         self._sessions = OrderedDict[str, _Session]()  # the longest idle first
         self._until_pardoned: dict[str, _Session] = {}
-        self._endings = FIFOCache[str, _Ending](_MAX_ENDINGS)
+        self._endings = RecentDict[str, _Ending](_MAX_ENDINGS)
 
     def add(self, received: Received) -> None:
         """Take in the next decision. One about the whole fleet changes no session."""

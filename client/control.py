@@ -8,8 +8,6 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
-from cachetools import FIFOCache
-
 from ..schemas.decisions import CAUSED_AT_HEADER
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import decode_decision
@@ -17,6 +15,7 @@ from .active import Received
 from .connection import Connection
 from .kafka import OUTAGE_ERRORS, Record, consumer, partitions_of, wait_for_kafka
 from .log_clock import LogClock
+from .recent_dict import RecentDict
 from .source import REMEMBERED, Listener
 from .topics import ensure_topics
 
@@ -103,7 +102,7 @@ class _Reader:
         self.new_from: dict[int, int] = {}  # and when we last did
         self.positions: dict[int, int] = {}
         self._on_live: Callable[[], None] | None = on_live
-        self._seen = FIFOCache[str, float](REMEMBERED)  # when each was published
+        self._seen = RecentDict[str, float](REMEMBERED)  # when each was published
         self._clock = LogClock()
         self._polled_at = self._polled_before = time.monotonic()
 

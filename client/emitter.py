@@ -14,7 +14,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from cachetools import FIFOCache
 from msgspec.structs import asdict
 
 from ..schemas.bounds import Bounds, Contract
@@ -25,13 +24,14 @@ from .connection import Connection, connection_from
 from .forks import keep_inherited, reset_after_fork
 from .outbox import EmitterOutbox, Settings, Stats
 from .pricing import Prices, prices_from
+from .recent_dict import RecentDict
 from .scrub import Scrubber
 from .snapshot import snapshot
 
 Fields = Mapping[str, Any]
 
 # Unpickled emitters by their origin, so that all the tasks of a pool's worker share one connection.
-_copies = FIFOCache[str, "BaseEmitter"](64)
+_copies = RecentDict[str, "BaseEmitter"](64)
 
 
 class BaseEmitter:

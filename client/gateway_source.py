@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPResponse
 
-from cachetools import FIFOCache
-
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import MAX_EVENT_BYTES, decode_decision
 from . import own_runs
@@ -17,6 +15,7 @@ from .background import in_daemon_thread
 from .connection import Connection
 from .forks import keep_inherited
 from .gateway import Gateway, GatewayUnavailable, read_answer
+from .recent_dict import RecentDict
 from .source import REMEMBERED, Listener
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ class GatewaySource:
         self._connection = connection
         self._gateway = Gateway(connection, SILENCE_SECONDS)
         self._last_id = ""
-        self._seen = FIFOCache[str, None](REMEMBERED)
+        self._seen = RecentDict[str, None](REMEMBERED)
 
     async def listen(self, listener: Listener) -> None:
         cancelled = threading.Event()

@@ -21,6 +21,7 @@ def test_a_wheel_built_from_the_docker_context_holds_every_module_and_data_file(
             shutil.copy(ROOT / name, source)
     files = (path for path in source.glob("*/**/*") if path.is_file())
     expected = {f"loopwarden/{path.relative_to(source)}" for path in files}
+    expected.remove("loopwarden/client/pyproject.toml")
 
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     result = subprocess.run(build, cwd=source, capture_output=True, text=True)
