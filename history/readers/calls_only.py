@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ...schemas.events import MAX_COUNT, MAX_USD, Event, ModelTurn, SessionEnd, ToolCall, UserTurn
+from .content import REMEMBERED
 
 _OPEN_SESSIONS = 1000
 _MOST_HELD = 512  # events of one session
@@ -46,17 +48,29 @@ class _Session:
         )
 
 
-def calls_only(events: Iterable[Event], user_turns: bool) -> Iterator[Event]:
+def user_turns_between_calls(events: Iterable[Event]) -> Iterator[Event]:
+    """Without the other user turns, which change no decision on calls."""
+    latest = LRUCache[str, Event | None](REMEMBERED)  # of each session with a call: a turn since
+    for event in events:
+        if type(event) is not UserTurn:
+            if type(event) is ToolCall:
+                yield from filter(None, [latest.get(event.session_id)])
+                latest[event.session_id] = None
+            yield event
+        elif event.session_id in latest:
+            latest[event.session_id] = event
+
+
+def calls_only(events: Iterable[Event]) -> Iterator[Event]:
     """What a turn spent goes to the next call, or else to the last. `seq` has no gaps."""
     sessions: dict[str, _Session] = {}
     try:
         for event in events:
-            if user_turns or type(event) is not UserTurn:
-                session = sessions.pop(event.session_id, None) or _Session()
-                sessions[event.session_id] = session
-                yield from session.take(event)
-                if len(sessions) > _OPEN_SESSIONS:
-                    yield from sessions.pop(next(iter(sessions))).flush()
+            session = sessions.pop(event.session_id, None) or _Session()
+            sessions[event.session_id] = session
+            yield from session.take(event)
+            if len(sessions) > _OPEN_SESSIONS:
+                yield from sessions.pop(next(iter(sessions))).flush()
     except Exception:  # what was read before the damage is still of use
         yield from (event for session in sessions.values() for event in session.flush())
         raise

@@ -4,13 +4,14 @@ The modules that read spans are imported on first use, since protobuf is slow to
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from typing import TYPE_CHECKING
 
-from ...schemas.events import Event, UserTurn
+from ...schemas.events import Event
 from .source import Format, Record, Source, Unreadable
 
 if TYPE_CHECKING:
+    from .otlp_events import ExportedEvents
     from .otlp_spans import Span
 
 _MOST_SORTED = 20_000  # spans of one document that are held at a time
@@ -21,14 +22,14 @@ def recognises(record: Record) -> bool:
 
 
 def read(source: Source) -> Iterator[Event]:
-    return _events(_json_batches(source), source)
+    return events_of(_json_batches(source), source)
 
 
 def read_protobuf(data: bytes, source: Source) -> Iterator[Event]:
     from .otlp_spans import InvalidSpans, spans_from_protobuf
 
     try:
-        return _events([spans_from_protobuf(data)], source)
+        return events_of([spans_from_protobuf(data)], source)
     except InvalidSpans as error:
         raise Unreadable(str(error)) from None
 
@@ -50,21 +51,30 @@ def _json_batches(source: Source) -> Iterator[list["Span"]]:
         yield spans
 
 
-def _events(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
-    from .otlp_events import SpanEvents
-
-    reader, warned = SpanEvents(), False
-    for spans in chain(batches, [None]):
-        batch = reader.read_waiting() if spans is None else reader.read(spans)
-        reader.delivered(batch.events)
-        used = sum(type(event) is not UserTurn for event in batch.events)
-        source.counts.skipped += len(spans or ()) - used - len(batch.refusals)
+def events_of(batches: Iterable[list["Span"]], source: Source) -> Iterator[Event]:
+    warned = False
+    for batch in _read_batches(batches, source):
+        source.counts.skipped -= batch.spans
         for refusal in batch.refusals:
             source.skip(refusal)
         if batch.warning and not warned:
             source.warn(batch.warning)
             warned = True
         yield from batch.events
+
+
+def _read_batches(batches: Iterable[list["Span"]], source: Source) -> Iterator["ExportedEvents"]:
+    from .otlp_events import SpanEvents
+
+    reader = SpanEvents()
+    try:
+        for spans in batches:
+            source.counts.skipped += len(spans)  # until they give events
+            yield reader.read(spans)
+    except Exception:  # what was read before the damage is still of use
+        yield reader.finish()
+        raise
+    yield reader.finish()
 
 
 FORMAT = Format("otlp", recognises, read)

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from ...detectors.text.values import is_unknown
-from .content import clipped
+from .content import amount, clipped, fields
 from .otlp_spans import Attributes, Span
 from .replies import Usage, name_of
 
@@ -38,6 +38,10 @@ _AGENT_MARKS = {
 }
 
 _TOOL = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name", "ai.toolCall.name")
+_CALL_ID = (
+    *("gen_ai.tool.call.id", "tool.id", "traceloop.association.properties.lc_tool_call_id"),
+    "ai.toolCall.id",
+)
 _ARGS = (
     *("gen_ai.tool.call.arguments", "tool_arguments", "gcp.vertex.agent.tool_call_args"),
     *("input.value", "traceloop.entity.input", "ai.toolCall.args"),
@@ -49,11 +53,14 @@ _OUTPUT = (
 _SESSION = (
     *("gen_ai.conversation.id", "session.id", "traceloop.association.properties.thread_id"),
     *("traceloop.association.properties.session_id", "ai.telemetry.metadata.sessionId"),
+    *("ai.settings.context.sessionId", "gcp.vertex.agent.session_id", "langfuse.session.id"),
 )
 _AGENT = (
-    *("gen_ai.agent.name", "agent.name", "traceloop.workflow.name", "ai.telemetry.functionId"),
-    "gen_ai.agent.id",
+    *("gen_ai.agent.name", "agent.name", "traceloop.association.properties.lc_agent_name"),
+    *("traceloop.workflow.name", "ai.telemetry.functionId"),
 )
+_AGENT_ID = "gen_ai.agent.id"
+_UNNAMED_GRAPH = "LangGraph"
 _TOKENS_IN = (
     *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
     *("ai.usage.inputTokens", "ai.usage.promptTokens"),
@@ -82,7 +89,7 @@ _PROVIDER = (
     *("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"),
     "ai.model.provider",
 )
-_IDENTITY = frozenset((*_SESSION, *_AGENT, *_MODEL, *_PROVIDER, "metadata"))
+_IDENTITY = frozenset((*_SESSION, *_AGENT, _AGENT_ID, *_MODEL, *_PROVIDER, "metadata"))
 _ADK_MERGED = "(merged tools)"  # a summary of parallel calls that have spans of their own
 
 
@@ -100,8 +107,22 @@ def is_model_call(span: Span) -> bool:
     return (adk or _is_marked(attributes, _MODEL_MARKS)) and not is_tool_call(span)
 
 
+def is_agent(span: Span) -> bool:
+    return _is_marked(span.attributes, _AGENT_MARKS) or _is_graph(span)
+
+
 def is_tool_or_agent(span: Span) -> bool:
-    return is_tool_call(span) or _is_marked(span.attributes, _AGENT_MARKS)
+    return is_tool_call(span) or is_agent(span)
+
+
+def is_mcp(span: Span) -> bool:
+    """Whether an MCP library or a server wrote it, and not the agent's framework."""
+    is_the_agents = call_id_of(span) or _first(span.attributes, _SESSION)
+    return span.is_server or ("mcp.method.name" in span.attributes and not is_the_agents)
+
+
+def is_adk(span: Span) -> bool:
+    return any(name.startswith("gcp.vertex.agent.") for name in span.attributes)
 
 
 def named_session(span: Span) -> str | None:
@@ -109,12 +130,29 @@ def named_session(span: Span) -> str | None:
     return str(name) if name else None
 
 
-def session_of(span: Span) -> str:
-    return named_session(span) or span.trace_id
+def named_agent(span: Span) -> str | None:
+    metadata = _metadata(span)
+    of_graph = span.name if _is_graph(span) else None
+    name = _first(span.attributes, _AGENT) or metadata.get("lc_agent_name") or of_graph
+    name = name or span.attributes.get(_AGENT_ID)
+    return str(name) if name and name != _UNNAMED_GRAPH else None
+
+
+def service_of(span: Span) -> str | None:
+    name = _first(span.resource, (*_AGENT, _AGENT_ID, "service.name"))
+    return str(name) if name and not str(name).startswith("unknown_service") else None
+
+
+def tool_of(span: Span) -> Any:
+    return _first(span.attributes, _TOOL) or span.name.removeprefix("execute_tool ")
+
+
+def call_id_of(span: Span) -> Any:
+    return _first(span.attributes, _CALL_ID)
 
 
 def call_fields(span: Span) -> dict[str, Any]:
-    """The fields of the event that a tool span stands for."""
+    """The fields of the event that a tool span stands for, but for its session and agent."""
     attributes = span.attributes
     args = _bare_args(_parsed(_first(attributes, _ARGS)))
     output, reported_failure = _bare_output(_parsed(_first(attributes, _OUTPUT)))
@@ -128,9 +166,7 @@ def call_fields(span: Span) -> dict[str, Any]:
         or attributes.get("gen_ai.task.status") == "failure"
     )
     return {
-        "session_id": session_of(span),
-        "agent": agent_of(span),
-        "tool": _first(attributes, _TOOL) or span.name.removeprefix("execute_tool "),
+        "tool": tool_of(span),
         "args": None if is_unknown(args) else args,
         "output": failure if is_unknown(output) else output,
         "status": "error" if failed else "ok",
@@ -170,15 +206,15 @@ def _usage(span: Span) -> Usage:
     return Usage(given, cached, output, max(total - given - output, 0), cost)
 
 
-def agent_of(span: Span, of_its_trace: str | None = None) -> str | None:
-    name = _first(span.attributes, _AGENT)
-    match _parsed(span.attributes.get("metadata")):
-        case {"lc_agent_name": str(langchain_name)}:
-            name = name or langchain_name
-        case _:
-            pass
-    name = name or of_its_trace or _first(span.resource, (*_AGENT, "service.name"))
-    return str(name) if name and not str(name).startswith("unknown_service") else None
+def _metadata(span: Span) -> Attributes:
+    """LangChain's, as OpenInference records it."""
+    return fields(_parsed(span.attributes.get("metadata")))
+
+
+def _is_graph(span: Span) -> bool:
+    """Whether it is OpenInference's span around a whole run of a LangGraph graph."""
+    metadata = _metadata(span) if span.attributes.get("openinference.span.kind") == "CHAIN" else {}
+    return metadata.get("ls_integration") == "langgraph" and "langgraph_node" not in metadata
 
 
 def _bare_args(value: Any) -> Any:
@@ -229,4 +265,4 @@ def _parsed(value: Any) -> Any:
 
 
 def _amount(value: Any) -> float:
-    return value if isinstance(value, int | float) and 0 < value < 1e9 else 0
+    return number if (number := amount(value)) < 1e9 else 0

@@ -1,34 +1,34 @@
 """Tool spans and model spans as events, in order and each once."""
 
-from collections import Counter
+import math
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from cachetools import FIFOCache, LRUCache
+from cachetools import LRUCache
 
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Event, ToolCall
 from ...schemas.wire import event_from
 from . import otlp_dialects as dialects
+from .content import REMEMBERED
 from .otlp_messages import exchange_in
 from .otlp_spans import Span
+from .otlp_tree import Node, Tree
 from .otlp_turns import Conversation
+from .otlp_twins import Twins
+from .otlp_waiting import Step, Waiting
 from .otlp_wrappers import Wrappers
 from .source import Record
-
-_REMEMBERED = 20_000  # traces, and sessions
-_DELIVERED = 200_000
-_WAITING = 1000  # model spans
-_UNDELIVERED_BYTES = 2**26
 
 
 @dataclass(slots=True)
 class ExportedEvents:
-    """What one export request held."""
+    """What one batch of spans gave."""
 
     events: list[Event] = field(default_factory=list[Event])
     refusals: list[str] = field(default_factory=list[str])  # one for each unusable span
+    spans: int = 0  # that gave events or were refused, from this batch or an earlier one
 
     @property
     def warning(self) -> str | None:
@@ -39,125 +39,159 @@ class ExportedEvents:
             "switch on content capture in the instrumentation"
         )
 
+    def add(self, records: list[Record], place: str) -> None:
+        for record in records:
+            try:
+                self.events.append(event_from(record))
+            except InvalidEvent as error:
+                if record.get("type") != "user_turn":  # the event after it fails alike
+                    self.refusals.append(f"span {place!r:.80}: {error}")
 
-class _Caller(NamedTuple):
-    session: str | None
-    agent: str | None
+
+@dataclass(slots=True)
+class _Trace:
+    session: str | None = None  # the latest that any of its spans names
+    caller: str | None = None  # the agent that its latest tool span names
+    asker: Conversation | None = None  # of its latest model span
+    outer_agent: Node | None = None
+    awaits_session: bool = True
+    sessions: deque[str] = field(default_factory=lambda: deque[str](maxlen=100))  # of its steps
 
 
 class SpanEvents:
-    """Reads one batch of spans after another.
+    """Reads one batch of spans after another. A span that comes again is ignored.
 
-    It never waits for a parent span, which ends last and so is exported last. A batch that is
-    read again gives the same events, until they are marked as `delivered`.
+    A span may wait for a later batch: for one that names its session, or for the span of the MCP
+    client that called it. `now` is in seconds, on any clock.
     """
 
     def __init__(self) -> None:
-        self._wrappers = Wrappers()
-        self._sessions = LRUCache[str, str](_REMEMBERED)  # by trace
-        self._callers = LRUCache[str, _Caller](_REMEMBERED)  # by trace: of its latest tool span
-        self._conversations = LRUCache[str, Conversation](_REMEMBERED)
-        self._waiting = FIFOCache[str, Span](_WAITING)  # by trace
-        self._undelivered = FIFOCache[str, list[Record]](_UNDELIVERED_BYTES, _size)
-        self._delivered = FIFOCache[str, None](_DELIVERED)
+        self._tree, self._wrappers, self._waiting = Tree(), Wrappers(), Waiting()
+        self._twins = Twins(self._tree)
+        self._traces = LRUCache[str, _Trace](REMEMBERED)
+        self._conversations = LRUCache[str, Conversation](REMEMBERED)
 
-    def read(self, spans: Iterable[Span]) -> ExportedEvents:
-        unique: dict[str | int, Span] = {}
-        for span in spans:
-            unique.setdefault(_event_id(span) or len(unique), span)
-        for trace in {span.trace_id for span in unique.values()} & self._waiting.keys():
-            unique.setdefault(_event_id(self._waiting[trace]) or "", self._waiting[trace])
-        every = sorted(unique.values(), key=lambda span: span.start)
-        calls = [*filter(dialects.is_tool_call, every)]
-        for span in calls:
-            self._callers.setdefault(span.trace_id, _caller(span))
-        for span in every:
-            if span.trace_id and (session := dialects.named_session(span)):
-                self._sessions.setdefault(span.trace_id, session)
-        turns = self._without_waiting(self._wrappers.innermost(every), every)
-        return self._events(sorted([*turns, *calls], key=lambda span: span.start))
+    def read(self, spans: Iterable[Span], now: float = 0) -> ExportedEvents:
+        ordered = sorted(spans, key=lambda span: span.start)
+        fresh = [(span, self._add(span)) for span in ordered if span not in self._tree]
+        steps: dict[str, list[Step]] = {span.trace_id: [] for span, _ in fresh}
+        for step in self._steps(fresh, now):
+            self._twins.add(step)
+            steps[step.span.trace_id].append(step)
+        batch = self._release(steps, now)
+        for span, _ in fresh:
+            if not span.parent_id and not dialects.is_model_call(span):
+                self._end_trace(span, batch)
+        return _in_order(batch)
 
-    def read_waiting(self) -> ExportedEvents:
-        """The turns that wait for a span that will not come."""
-        return self._events([*self._waiting.values()])
+    def read_overdue(self, now: float) -> ExportedEvents:
+        """The spans that have waited long enough."""
+        return _in_order(self._release({name: [] for name in self._waiting.overdue(now)}, now))
 
-    def delivered(self, events: Iterable[Event]) -> None:
-        """Leave these out of later batches."""
-        for name in (event.id for event in events if event.id):
-            self._delivered[name] = None
-            self._undelivered.pop(name, None)
-            trace = name.partition(":")[0]
-            if trace in self._waiting and _event_id(self._waiting[trace]) == name:
-                del self._waiting[trace]
+    def finish(self) -> ExportedEvents:
+        """All that is left, when no more spans will come."""
+        batch = self.read_overdue(math.inf)
+        for session, conversation in [*self._conversations.items()]:
+            batch.add(conversation.asked.end(), session)
+        return _in_order(batch)
 
-    def _without_waiting(self, turns: list[Span], spans: list[Span]) -> list[Span]:
-        """A trace's first turn, if it names no session, waits for the call that it asks for."""
-        ended = {span.trace_id for span in spans if not span.parent_id}
-        counts = Counter(span.trace_id for span in turns)
-        ready: list[Span] = []
-        for span in turns:
-            trace = span.trace_id
-            is_placed = trace in ended or trace in self._sessions or trace in self._callers
-            is_alone = counts[trace] == 1 and _event_id(span)
-            if not is_placed and is_alone and exchange_in(span.attributes).asks_for_calls:
-                self._waiting[trace] = span
-            else:
-                ready.append(span)
-        return ready
+    def _add(self, span: Span) -> Node:
+        node, trace = self._tree.add(span), self._trace(span.trace_id)
+        trace.session = trace.session or node.session
+        trace.awaits_session &= bool(span.parent_id and span.trace_id)
+        if node.tool is not None or dialects.is_model_call(span):
+            self._tree.share_names(span.trace_id, node, replace=False)
+        elif node.is_agent and node.agent:
+            outer = trace.outer_agent
+            trace.outer_agent = outer if outer and outer.start <= node.start else node
+        return node
 
-    def _events(self, spans: list[Span]) -> ExportedEvents:
+    def _steps(self, fresh: list[tuple[Span, Node]], now: float) -> Iterable[Step]:
+        for span in self._wrappers.innermost([span for span, _ in fresh]):
+            exchange = exchange_in(span.attributes)
+            yield Step(span, Node.of(span), dialects.turn_fields(span), exchange, now)
+        for span, node in fresh:
+            if node.tool is not None:
+                yield Step(span, node, dialects.call_fields(span), None, now)
+
+    def _release(self, arrivals: dict[str, list[Step]], now: float) -> ExportedEvents:
+        """The events of these traces' steps, new or waiting, but for those that must wait."""
+        ready: list[Step] = []
+        for trace_id, new in arrivals.items():
+            steps = self._twins.without_twins(self._waiting.take(trace_id) + new)
+            waiting = self._must_wait(self._trace(trace_id), steps, now)
+            ready += (step for step in steps if step not in waiting)
+            ready += self._waiting.put(trace_id, [step for step in steps if step in waiting])
         batch = ExportedEvents()
-        for span in spans:
-            if _event_id(span) not in self._delivered:
-                try:
-                    batch.events += [*map(event_from, self._records(span))]
-                except InvalidEvent as error:
-                    batch.refusals.append(f"span {span.span_id or span.name!r:.80}: {error}")
+        for step in sorted(ready, key=lambda step: (step.span.start, step.exchange is None)):
+            records = self._records(step)
+            batch.spans += bool(records)
+            batch.add(records, step.span.span_id or step.span.name)
         return batch
 
-    def _records(self, span: Span) -> list[Record]:
-        """A span changes its conversation once, however often it is read."""
-        name = _event_id(span)
-        common: Record = {"id": name, "ts": (span.start or span.end) / 1e9 or None}
-        if dialects.is_tool_call(span):
-            call = dialects.call_fields(span) | common
-            if name not in self._undelivered:
-                self._callers[span.trace_id] = _caller(span)
-                self._conversation(call["session_id"]).add_call()
-                if name:
-                    self._undelivered[name] = []
-            return [call]
-        if name and name in self._undelivered:
-            return self._undelivered[name]
-        caller = self._callers.get(span.trace_id, _Caller(None, None))
-        session = self._session_of_turn(span, caller.session)
-        names = {"session_id": session, "agent": dialects.agent_of(span, caller.agent)}
-        turn = dialects.turn_fields(span) | common | names
-        records = self._conversation(session).add_turn(span, exchange_in(span.attributes), turn)
-        if name:
-            self._undelivered[name] = records
-        return records
+    def _must_wait(self, trace: _Trace, steps: list[Step], now: float) -> set[Step]:
+        """A session that is named at all is named by the trace's second step, or by its root."""
+        for_outer = {s for s in steps if s.deadline > now and self._twins.may_get_outer(s)}
+        for_session = [s for s in steps if s not in for_outer and self._lacks_session(trace, s)]
+        is_overdue = any(step.deadline <= now for step in for_session)
+        if is_overdue or _has_second_step([s for s in for_session if not dialects.is_adk(s.span)]):
+            trace.awaits_session = False
+        return for_outer.union(for_session) if trace.awaits_session else for_outer
 
-    def _session_of_turn(self, span: Span, of_calls: str | None) -> str:
-        """That of the calls in its trace, even if only one of the two kinds of span names it."""
-        trace, named = span.trace_id, dialects.named_session(span)
-        if not trace:
-            return named or ""
-        if of_calls == trace:
-            return trace
-        return named or of_calls or self._sessions.setdefault(trace, trace)
+    def _lacks_session(self, trace: _Trace, step: Step) -> bool:
+        """ADK names it on the model span that ends just after each call, in a subagent too."""
+        near = self._tree.nearest("session", step.span.trace_id, step.node)
+        return not (near or (trace.session and not dialects.is_adk(step.span)))
 
-    def _conversation(self, session: str) -> Conversation:
-        return self._conversations.setdefault(session, Conversation())
+    def _records(self, step: Step) -> list[Record]:
+        span, node, trace = step.span, step.node, self._trace(step.span.trace_id)
+        self._tree.share_names(span.trace_id, node, replace=True)
+        trace.session = node.session or trace.session
+        session = self._tree.nearest("session", span.trace_id, node) or trace.session
+        session = session or span.trace_id
+        conversation = self._conversations.setdefault(session, Conversation())
+        if session not in trace.sessions:
+            trace.sessions.append(session)
+        agent = self._tree.nearest("agent", span.trace_id, node) or (step.exchange and trace.caller)
+        record = step.fields | {
+            "session_id": session,
+            "agent": agent or conversation.agent or node.service,
+            "id": f"{span.trace_id}:{span.span_id}" if span.trace_id and span.span_id else None,
+            "ts": (span.start or span.end) / 1e9 or None,
+        }
+        if step.exchange:
+            trace.asker = conversation
+            return conversation.add_turn(span, step.exchange, record)
+        trace.caller = node.agent
+        if trace.asker and trace.asker is not conversation:  # which must not count the call too
+            trace.asker.asked.add_span(dialects.call_id_of(span), node.tool, span.start)
+        return conversation.add_call(span, record) if self._twins.count(step, session) else []
+
+    def _end_trace(self, root: Span, batch: ExportedEvents) -> None:
+        trace = self._trace(root.trace_id)
+        for session in sorted(trace.sessions):
+            if conversation := self._conversations.get(session):
+                if trace.outer_agent:
+                    conversation.agent = trace.outer_agent.agent
+                batch.add(conversation.asked.end(root.trace_id), root.span_id)
+
+    def _trace(self, trace_id: str) -> _Trace:
+        if not trace_id:
+            return _Trace(awaits_session=False)
+        return self._traces.setdefault(trace_id, _Trace())
 
 
-def _caller(span: Span) -> _Caller:
-    return _Caller(dialects.session_of(span), dialects.agent_of(span))
+def _has_second_step(steps: list[Step]) -> bool:
+    calls = [step for step in steps if not step.exchange]
+    first = min(calls, key=lambda step: step.span.end, default=None)
+    follows_a_call = first and any(
+        step.span.start >= max(first.span.start, first.span.end)
+        for step in steps
+        if step is not first
+    )
+    return follows_a_call or len(steps) - len(calls) > 1
 
 
-def _event_id(span: Span) -> str | None:
-    return f"{span.trace_id}:{span.span_id}" if span.trace_id and span.span_id else None
-
-
-def _size(records: list[Record]) -> int:
-    return 1000 + sum(len(record.get("text") or "") for record in records)
+def _in_order(batch: ExportedEvents) -> ExportedEvents:
+    batch.events.sort(key=lambda event: event.ts or 0)
+    return batch

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from ...detectors.text.values import is_unknown
-from .content import arguments, digest, fields, objects
+from .content import arguments, clipped, digest, fields, objects, text_of
 from .otlp_spans import Attributes
-from .replies import ReplyText
+from .replies import ReplyText, name_of
 from .source import Record
 
 # Attributes that hold a list of messages, and the prefixes of those that hold one field each.
@@ -19,6 +20,23 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer":
 _CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_response")
 _FINISH_REASONS = ("gen_ai.response.finish_reasons", "ai.response.finishReason")
+_IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "id")
+
+
+class Call(NamedTuple):
+    """One that a reply asks for."""
+
+    id: Any
+    tool: str
+    args: Any
+
+
+class Result(NamedTuple):
+    """A call's result, as the next request shows it to the model."""
+
+    id: Any
+    output: Any
+    failed: bool = False
 
 
 @dataclass
@@ -26,7 +44,8 @@ class _Message:
     role: str
     text: ReplyText = field(default_factory=ReplyText)
     has_calls: bool = False
-    has_results: bool = False
+    calls: list[Call] = field(default_factory=list[Call])  # those with a name
+    results: list[Result] = field(default_factory=list[Result])
     is_captured: bool = False  # some of its content is there, so content capture is on
     is_hidden: bool = False  # it has a text that was left out
 
@@ -36,24 +55,33 @@ class Exchange:
     """A request to a model, and the reply."""
 
     request: int | None  # a digest of its texts; None if it was not recorded
+    opening: int | None  # a digest of its first message, which an agent's later requests share
     ends_with_user: bool  # with a user's message that holds no tool's result
     has_history: bool  # the request holds earlier replies
     text: str | None  # None if it was not recorded
     asks_for_calls: bool
+    calls: list[Call]
+    results: list[Result]  # since the last reply in the request
+    last_text: str | None  # of the request
 
 
 def exchange_in(attributes: Attributes) -> Exchange:
     adk_request = fields(arguments(attributes.get("gcp.vertex.agent.llm_request")))
     request = _records(attributes, *_INPUT) or objects(adk_request.get("contents"))
     sent = [message for message in map(_message, request) if message.role != "system"]
-    replies = [*map(_message, _records(attributes, *_OUTPUT) or _other_reply(attributes))][:1]
+    replies = [*map(_message, _records(attributes, *_OUTPUT) or _other_reply(attributes))]
+    latest = [*takewhile(lambda message: message.role != "assistant", reversed(sent))][::-1]
     finished = " ".join(str(attributes.get(name)) for name in _FINISH_REASONS)
     return Exchange(
         request=digest([message.text.whole() for message in sent]) if sent else None,
-        ends_with_user=bool(sent) and sent[-1].role == "user" and not sent[-1].has_results,
+        opening=digest(sent[0].text.whole()) if sent else None,
+        ends_with_user=bool(sent) and sent[-1].role == "user" and not sent[-1].results,
         has_history=any(message.role == "assistant" for message in sent),
         text=_text(replies[0], sent) if replies else None,
         asks_for_calls="tool" in finished or any(reply.has_calls for reply in replies),
+        calls=[call for reply in replies for call in reply.calls],
+        results=[result for message in latest for result in message.results],
+        last_text=(sent[-1].text.whole() or None) if sent else None,
     )
 
 
@@ -122,6 +150,9 @@ def _message(record: Record) -> _Message:
     parts += (call | {"type": "tool_call"} for call in objects(record.get("tool_calls")))
     for part in parts:
         _add_part(message, part)
+    if message.role == "tool" and not message.results:
+        output = record.get("content", message.text.whole() or None)
+        message.results.append(_result(record | {"output": output}))
     return message
 
 
@@ -133,10 +164,12 @@ def _add_part(message: _Message, part: Record) -> None:
     kind = part.get("type") or next((name for name in (*_CALLS, *_RESULTS) if part.get(name)), None)
     if kind in _CALLS:
         message.has_calls = True
-        given = (part[name] for name in part if name.endswith(("arguments", "input", "_call")))
-        message.is_captured |= not all(map(is_unknown, given))
+        call = _call(_flat(part))
+        message.is_captured |= call.args is not None
+        if call.tool:
+            message.calls.append(call)
     elif kind in _RESULTS:
-        message.has_results = True
+        message.results.append(_result(_flat(part)))
     elif kind in (None, "text", "refusal", "reasoning", "thinking"):
         text = part.get("text", part.get("content", part.get("thinking")))
         if is_unknown(text):
@@ -147,3 +180,34 @@ def _add_part(message: _Message, part: Record) -> None:
         message.text.add(*((None, text) if is_reasoning else (text, None)))
     else:
         message.text.has_more = True
+
+
+def _flat(part: Record) -> Record:
+    """The fields of a call or a result, however they are nested.
+
+    >>> _flat({"tool_call.function.name": "ls"})
+    {'name': 'ls'}
+    """
+    flat = {name.rpartition(".")[2]: value for name, value in part.items()}
+    for name in ("function", "function_call", "function_response"):
+        flat |= fields(part.get(name))
+    return flat
+
+
+def _call(part: Record) -> Call:
+    args = arguments(_field(part, "arguments", "input", "args"))
+    tool = name_of(_field(part, "name", "toolName")) or ""
+    return Call(_field(part, *_IDS), tool, None if is_unknown(args) else clipped(args))
+
+
+def _result(part: Record) -> Result:
+    output = _field(part, "output", "response", "result", "content")
+    failed = bool(_field(part, "is_error", "isError")) or part.get("status") == "error"
+    if fields(output).keys() == {"type", "value"}:  # the AI SDK's
+        output, failed = output["value"], str(output["type"]).startswith("error")
+    output = None if is_unknown(output) else clipped(text_of(output))
+    return Result(_field(part, *_IDS), output, failed)
+
+
+def _field(part: Record, *names: str) -> Any:
+    return next((part[name] for name in names if part.get(name) is not None), None)

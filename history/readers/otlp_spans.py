@@ -15,6 +15,7 @@ from ...schemas.errors import LoopwardenError
 Attributes = dict[str, Any]
 
 _STATUS_ERROR = 2
+_KIND_SERVER = 2
 
 
 class InvalidSpans(LoopwardenError, ValueError):
@@ -32,6 +33,7 @@ class Span:
     failure: str | None  # the error message, which may be empty; None if it succeeded
     attributes: Attributes
     resource: Attributes
+    is_server: bool = False  # it answers a request from another process
 
 
 def spans_from_protobuf(data: bytes) -> list[Span]:
@@ -76,6 +78,7 @@ def _protobuf_spans(request: ExportTraceServiceRequest) -> Iterator[Span]:
                 _failure(span.status.code == _STATUS_ERROR, span.status.message, events),
                 _protobuf_attributes(span.attributes),
                 resource,
+                span.kind == _KIND_SERVER,
             )
 
 
@@ -145,6 +148,7 @@ class _JsonSpan(_Attributed):
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
+    kind: int | str | None = None
     start: int | None = field(default=None, name="startTimeUnixNano")
     end: int | None = field(default=None, name="endTimeUnixNano")
     status: _SpanStatus | None = None
@@ -184,6 +188,7 @@ def _json_spans(request: _Request) -> Iterator[Span]:
                 _failure(failed, status.message, events),
                 _json_attributes(span.attributes),
                 resource,
+                str(span.kind) in (str(_KIND_SERVER), "SPAN_KIND_SERVER"),
             )
 
 

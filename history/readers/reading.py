@@ -12,7 +12,7 @@ from typing import Any, cast
 from ...client.pricing import Prices
 from ...schemas.events import Event, ModelTurn, ToolCall
 from . import otlp
-from .calls_only import calls_only
+from .calls_only import calls_only, user_turns_between_calls
 from .content import fields
 from .events import FORMAT as EVENTS
 from .files import Input, find, opened
@@ -136,7 +136,8 @@ class Reading:
         if reader is EVENTS:
             return events
         if not self._model_turns:
-            return calls_only(events, user_turns=reader.name != otlp.FORMAT.name)
+            is_otlp = reader.name == otlp.FORMAT.name  # its programs may expect calls alone
+            return calls_only(user_turns_between_calls(events) if is_otlp else events)
         return _if_understood(events, source)
 
     def _source(self, each: Input) -> Source:

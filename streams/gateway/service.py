@@ -46,7 +46,8 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
     publisher = Publisher(connection, settings.layout, settings.scrubber, settings.prices)
     feed = DecisionFeed(settings.idle_seconds)
     refusals = Refusals(publisher, connection.topics.dead_letter)
-    app = _app(publisher, feed, refusals, settings)
+    traces = Traces(publisher, refusals)
+    app = _app(publisher, feed, refusals, traces, settings)
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
@@ -56,7 +57,7 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
             await asyncio.gather(_wait_for_stops(connection, feed), asyncio.to_thread(load_table))
             async with serving(app, settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
-                await asyncio.Future()
+                await traces.run()  # here, so that the publisher outlasts it
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
 
@@ -76,7 +77,11 @@ async def _wait_for_stops(connection: Connection, feed: DecisionFeed) -> None:
 
 
 def _app(
-    publisher: Publisher, feed: DecisionFeed, refusals: Refusals, settings: GatewaySettings
+    publisher: Publisher,
+    feed: DecisionFeed,
+    refusals: Refusals,
+    traces: Traces,
+    settings: GatewaySettings,
 ) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if publisher.trouble:
@@ -91,7 +96,7 @@ def _app(
         handler_args={"auto_decompress": False},
     )
     app.router.add_post("/v1/events", Events(publisher, feed).post)
-    app.router.add_post("/v1/traces", Traces(publisher, refusals).post)
+    app.router.add_post("/v1/traces", traces.post)
     app.router.add_post("/v1/hooks/{cli}", Hooks(publisher, feed).post)
     app.router.add_get("/v1/decisions", Decisions(feed).get, allow_head=False)
     app.router.add_get("/healthz", health)

@@ -1,5 +1,11 @@
 """Spans in OTLP/JSON."""
 
+import json
+
+from loopwarden.history.readers.otlp_events import SpanEvents
+from loopwarden.history.readers.otlp_spans import spans_from_json
+
+ROOT = "f" * 16
 TRACE = "5b8efff798038103d269b633813fc60c"
 START = 1_800_000_000 * 10**9
 
@@ -22,6 +28,35 @@ def tool_span(number, session="s", args='{"q": "x"}', **fields):
         "gen_ai.tool.call.arguments": args,
     }
     return span(number, attributes, **fields)
+
+
+def message(role, said):
+    part = {"type": "text", "content": said} if isinstance(said, str) else said
+    return {"role": role, "parts": [part]}
+
+
+def chat(number, sent=(), reply=None, session="s", tokens=10, parent=ROOT, **fields):
+    """`sent` alternates between the user and the model."""
+    request = [message(("user", "assistant")[n % 2], said) for n, said in enumerate(sent)]
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.conversation.id": session,
+        "gen_ai.input.messages": json.dumps(request) if sent else None,
+        "gen_ai.output.messages": reply and json.dumps([message("assistant", reply)]),
+        "gen_ai.usage.input_tokens": tokens,
+    }
+    parent = f"{parent:016x}" if isinstance(parent, int) else parent
+    return span(number, attributes, parentSpanId=parent, **fields)
+
+
+def read(*batches):
+    """The events of lists of spans, or of whole exports. Each is sent twice, as after a timeout."""
+    reader, events = SpanEvents(), []
+    for batch in batches:
+        spans = spans_from_json(batch if isinstance(batch, dict) else export(*batch))
+        events += reader.read(spans).events
+        assert reader.read(spans).events == []
+    return events + reader.finish().events
 
 
 def export(*spans, resource=None):

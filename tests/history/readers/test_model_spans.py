@@ -1,48 +1,11 @@
-import json
-
 import pytest
 
-from loopwarden.history.readers.otlp_events import SpanEvents
-from loopwarden.history.readers.otlp_spans import spans_from_json
 from loopwarden.schemas import ModelTurn
-from tests.support.spans import TRACE, export, span, tool_span
+from tests.support.spans import TRACE, chat, export, message, read, span, tool_span
 from tests.support.transcripts import events_with_turns, outline, write_lines
 
-ROOT = "f" * 16
 FAILED = {"status": {"code": 2, "message": "Refused"}}
 CALL = {"type": "tool_call", "name": "search", "arguments": {}}
-
-
-def read(*batches):
-    """Each batch is read twice, as it is when Kafka was away the first time."""
-    reader, events = SpanEvents(), []
-    for batch in batches:
-        spans = spans_from_json(export(*batch))
-        found = reader.read(spans).events
-        assert reader.read(spans).events == found
-        reader.delivered(found)
-        assert reader.read(spans).events == []
-        events += found
-    return events
-
-
-def message(role, said):
-    part = {"type": "text", "content": said} if isinstance(said, str) else said
-    return {"role": role, "parts": [part]}
-
-
-def chat(number, sent=(), reply=None, session="s", tokens=10, parent=ROOT, **fields):
-    """`sent` alternates between the user and the model."""
-    request = [message(("user", "assistant")[n % 2], said) for n, said in enumerate(sent)]
-    attributes = {
-        "gen_ai.operation.name": "chat",
-        "gen_ai.conversation.id": session,
-        "gen_ai.input.messages": json.dumps(request) if sent else None,
-        "gen_ai.output.messages": reply and json.dumps([message("assistant", reply)]),
-        "gen_ai.usage.input_tokens": tokens,
-    }
-    parent = f"{parent:016x}" if isinstance(parent, int) else parent
-    return span(number, attributes, parentSpanId=parent, **fields)
 
 
 DIALECTS = {
@@ -111,8 +74,8 @@ def test_every_dialect_gives_the_same_turn(dialect):
         (None, "?"),
         ("__REDACTED__", "?"),
         ({"type": "text"}, "?"),
-        ({"type": "tool_call", "name": "search"}, "?"),
-        (CALL, "t"),
+        ({"type": "tool_call", "name": "search"}, "?c"),
+        (CALL, "tc"),
         ({"type": "text", "content": ""}, "t"),
     ],
 )
@@ -146,8 +109,9 @@ def test_results_in_the_users_role_and_an_agents_own_prompts_are_no_persons():
     assert outline(read(spans)) == "UTcTc??"
 
 
-def test_replies_whose_calls_have_no_spans_are_not_empty_ones():
-    assert outline(read(*([chat(n, reply=CALL)] for n in (1, 2, 3)))) == "t??"
+def test_replies_whose_calls_are_not_seen_are_not_empty_ones():
+    nameless = CALL | {"name": None}
+    assert outline(read(*([chat(n, reply=nameless)] for n in (1, 2, 3)))) == "t??"
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -170,16 +134,14 @@ def test_a_model_that_a_tool_asks_is_a_turn_of_its_own():
 def test_turns_join_the_session_of_their_calls(of_turns, of_calls):
     spans = [chat(1, reply=CALL, session=of_turns), tool_span(2, of_calls)]
     events = read(spans, [chat(3, reply="Done", session=of_turns)])
-    assert (outline(events), {e.session_id for e in events}) == ("tcT", {of_calls or TRACE})
+    assert (outline(events), {e.session_id for e in events}) == ("tcT", {"s"})
 
 
 def test_a_first_turn_with_no_session_waits_for_its_call_or_the_end_of_the_file(tmp_path):
     first = chat(1, reply=CALL, session=None)
     events = read([first], [tool_span(2)])
     assert (outline(events), events[0].session_id, events[0].total_tokens) == ("tc", "s", 10)
-    assert [*map(type, events_with_turns(write_lines(tmp_path / "t", [export(first)])))] == [
-        ModelTurn
-    ]
+    assert outline(events_with_turns(write_lines(tmp_path / "t", [export(first)]))) == "tc"
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
