@@ -28,6 +28,22 @@ def connection(broker):
     return Connection(broker=broker, prefix=f"test-{uuid.uuid4().hex[:12]}")
 
 
+@pytest.fixture
+def gateway(connection):
+    """A real gateway on the test's topics. It is not started."""
+    from tests.support.gateway import GatewayThread
+
+    gateway = GatewayThread(connection)
+    yield gateway
+    gateway.stop()
+
+
+@pytest.fixture(params=["kafka", "gateway"])
+def route(request, connection, gateway):
+    """Each way in which a client reaches the test's topics."""
+    return connection if request.param == "kafka" else gateway.start().route
+
+
 def _environment(request, env):
     uses_kafka = "connection" in request.fixturenames
     return environment(request.getfixturevalue("connection") if uses_kafka else None) | (env or {})

@@ -44,6 +44,7 @@ def test_redaction(case):
     assert json.dumps(max(case["secret"], key=lambda part: "0" in part))[1:-1] not in text
     assert all(kept in text for kept in case["keeps"])
     assert text == scrubbed(secret)
+    assert json.dumps(Scrubber(key="a gateway's").value(json.loads(text))) == text
     assert text in scrubbed(secret, lambda value: ["a long text " * 1000, value])
     assert text != scrubbed("1".join(secret.rsplit("0", 1)))
 

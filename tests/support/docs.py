@@ -34,10 +34,20 @@ def env_for(connection):
     }
 
 
+def run_children(program, method, connection, timeout=240):
+    """Run a program of children.py, and return the words that it printed."""
+    arguments = ["-P", ROOT / "tests/support/children.py", program, method]
+    return _run(arguments, env_for(connection), None, timeout).split()
+
+
 def run_python(code, env=None, cwd=None, timeout=120):
     """Run code in a process of its own, and return what it printed."""
+    return _run(["-c", code], env, cwd, timeout)
+
+
+def _run(arguments, env, cwd, timeout):
     done = subprocess.run(
-        [sys.executable, "-c", code],
+        [sys.executable, *arguments],
         env=env,
         cwd=cwd,
         timeout=timeout,

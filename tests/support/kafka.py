@@ -33,6 +33,11 @@ def records(connection, topic):
     return run(read())
 
 
+def sessions_in(connection):
+    """The session of each event published so far, sorted."""
+    return sorted(record.key.decode() for record in records(connection, connection.topics.events))
+
+
 def decisions(connection, shadow=False):
     """The decisions published so far, each once."""
     topic = connection.topics.shadow if shadow else connection.topics.control
