@@ -71,4 +71,5 @@ In another terminal:
 {export}\
   loopwarden watch        # follow the decisions
   loopwarden send FILE    # publish events or a transcript
+  loopwarden doctor       # find what is not guarded
 """

@@ -50,4 +50,4 @@ def _check(cause: _Cause, count: int, reason: str, at: float, topic: str) -> Che
     if cause.status == 401:
         advice = "That sender is not guarded. Set LOOPWARDEN_TOKEN in its environment"
         return Check("tokens", "problem", text, advice, at)
-    return Check("rejected", "problem", text, "What they held was not judged", at)
+    return Check("rejected", "problem", text, "Its events were not judged", at)
