@@ -4,20 +4,19 @@ import re
 from functools import cached_property
 from typing import Any
 
-from .content import arguments, fields, status_of, text_of, texts_of
+from .codex_code_mode import CodeMode, as_one_call, is_script
+from .codex_executions import Execution
+from .codex_output import result_of
+from .content import arguments, fields, objects, texts_of
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Status, Transcript
+from .transcript import Parser, Transcript
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context")
-_HEADER = re.compile(
-    r"(?:(?:Chunk ID:|Wall time:|Exit code:|Process (?:exited|running) with"
-    r"|Original token count:|Total output lines:).*\n?)+"
+_WITHOUT_NEW_CALLS = ("compacted", "world_state", "additional_tools", "agent_message")
+_NOT_A_PERSON = re.compile(
+    r"\s*(?:<[a-z]+(?:[_ ][\w ]+|_\w+ [^>]+)>|<skill>|# AGENTS\.md instructions|Warning: )"
 )
-_FRESH_EACH_TIME = re.compile(r"^(?:Chunk ID|Wall time|Original token count)\b.*\n", re.MULTILINE)
-_EXIT_CODE = re.compile(r"(?:Exit code:|Process exited with code) (-?\d{1,9})")
-_FAILED = re.compile(r"(?:[\w ]{1,30} failed\b|failed (?:to|in)\b|unsupported call|aborted\b)")
-_NOT_A_PERSON = re.compile(r"\s*(?:<[a-z]+[_ ][\w ]+>|<skill>|# AGENTS\.md instructions|Warning: )")
 
 
 def _recognises(record: Record) -> bool:
@@ -40,8 +39,17 @@ class _Codex(Parser):
 
     @cached_property
     def _transcript(self) -> Transcript:
-        spawn = fields(fields(fields(self._meta.get("source")).get("subagent")).get("thread_spawn"))
-        return Transcript(self, self._meta.get("id"), "codex", spawn.get("parent_thread_id"))
+        spawn = fields(fields(self._subagent).get("thread_spawn"))
+        parent = spawn.get("parent_thread_id") or self._meta.get("parent_thread_id")
+        return Transcript(self, self._meta.get("id"), "codex", parent)
+
+    @cached_property
+    def _code_mode(self) -> CodeMode:
+        return CodeMode(self._transcript)
+
+    @property
+    def _subagent(self) -> object:
+        return fields(self._meta.get("source")).get("subagent")
 
     def take(self, record: Record) -> bool:
         kind, payload = record.get("type"), fields(record.get("payload"))
@@ -51,10 +59,17 @@ class _Codex(Parser):
         if kind == "turn_context":
             self._model = payload.get("model") or self._model
             return "model" in payload
+        if record.get("ordinal", 0) < (self._meta.get("subagent_history_start_ordinal") or 0):
+            return False  # a subagent's file begins with a copy of its parent's history
         if kind == "event_msg":
             return self._take_notice(payload, record.get("timestamp"))
         if kind == "response_item" or "payload" not in record:  # early rollouts are bare items
             return self._take_item(payload or record, record.get("timestamp"))
+        return self._pass_over("line", kind, payload)
+
+    def _pass_over(self, noun: str, kind: object, value: Record) -> bool:
+        if kind not in _WITHOUT_NEW_CALLS:
+            self.source.unknown(noun, kind, value)
         return False
 
     def _start(self, meta: Record) -> None:
@@ -62,7 +77,7 @@ class _Codex(Parser):
             return  # a fork repeats its parent's header below its own
         if self._meta:
             self.finish()
-            del self._transcript
+            del self._transcript, self._code_mode
         self._meta, self._total = meta, Usage()
         self._replying = self._awaits_usage = self._has_replied = False
 
@@ -70,11 +85,12 @@ class _Codex(Parser):
         kind, role = str(item.get("type")), item.get("role")
         if kind.endswith("_output"):
             self._replying = False
-            return take_output(self._transcript, item)
+            return self._take_output(item)
         if role == "user":
             self._replying = False
-            if all(map(_NOT_A_PERSON.match, texts_of(item.get("content")))):
+            if self._subagent or not _is_a_person(item):
                 return False
+            self._code_mode.flush()
             self._transcript.user_turn(time)
         elif kind.endswith("_call"):
             self._take_call(item, time)
@@ -82,28 +98,37 @@ class _Codex(Parser):
             self._join_reply(time)
             say_item(self._transcript, item)
         else:
-            return kind == "message"
+            return kind == "message" or self._pass_over("item", kind, item)
         return True
 
     def _take_call(self, item: Record, time: object) -> None:
         self._join_reply(time)
         if not self._has_called and time != self._replied_at:
             self._transcript.begin_calls(time)
-        self._transcript.call(*call_of(item))
+        if not (self._code_mode.take_script(item) or self._code_mode.take_wait(item)):
+            self._transcript.call(*call_of(item))
         self._has_called, self._replied_at = "call_id" in item, time
         if not self._has_called:  # the provider ran it, as it does a web search, and goes on
             self._transcript.result(None, "error" if item.get("status") == "failed" else None)
 
+    def _take_output(self, item: Record) -> bool:
+        call_id, output = item.get("call_id"), _output_in(item)
+        return self._code_mode.take_output(call_id, output, is_note=item.get("name") == "exec")
+
     def _join_reply(self, time: object) -> None:
         if not self._replying:
+            self._code_mode.flush()
             self._transcript.reply(time, self._model, self._meta.get("model_provider"))
             self._replying = self._awaits_usage = self._has_replied = True
             self._has_called, self._replied_at = False, time
 
     def _take_notice(self, payload: Record, time: object) -> bool:
-        """All but usage and errors repeat the response items."""
+        """All but usage, errors and what a script ran repeat the response items."""
         kind = payload.get("type")
+        if execution := Execution.of(payload):
+            return self._code_mode.take_execution(execution)
         if kind in ("error", "stream_error"):
+            self._code_mode.flush()
             self._transcript.failed_reply(time, payload.get("message"), self._model)
             self._replying = self._awaits_usage = False
             return True
@@ -125,11 +150,25 @@ class _Codex(Parser):
         return True
 
     def finish(self) -> None:
+        self._code_mode.flush()
         self._transcript.flush()
+
+
+def _is_a_person(message: Record) -> bool:
+    """Newer versions say where each block came from. In older ones its first words tell."""
+    about = fields(message.get("internal_chat_message_metadata_passthrough"))
+    origins = [
+        fields(each.get("provenance")) for each in objects(about.get("content_item_metadata"))
+    ]
+    if origins and all(origin.get("type") in ("harness", "tool") for origin in origins):
+        return False
+    return not all(map(_NOT_A_PERSON.match, texts_of(message.get("content"))))
 
 
 def call_of(item: Record) -> tuple[object, Any, object]:
     """The tool, arguments and id of a call in the form of OpenAI's Responses API."""
+    if is_script(item):
+        return *as_one_call(item["input"]), item.get("call_id")
     tool = item.get("name") or item["type"].removesuffix("_call")
     args = arguments(item["arguments"]) if "arguments" in item else item.get("input")
     return tool, item.get("action") if args is None else args, item.get("call_id")
@@ -145,28 +184,11 @@ def say_item(transcript: Transcript, item: Record) -> None:
 
 
 def take_output(transcript: Transcript, item: Record) -> bool:
-    return transcript.result(
-        *_unwrapped(item.get("output", item.get("tools"))), item.get("call_id")
-    )
+    return transcript.result(*result_of(_output_in(item)), item.get("call_id"))
 
 
-def _unwrapped(output: Any) -> tuple[Any, Status]:
-    r"""The output without what differs on every run of a command, and whether it failed.
-
-    >>> _unwrapped("Chunk ID: 4765f6\nWall time: 0.2 seconds\nExit code: 1\nOutput:\nNo such file")
-    ('Exit code: 1\nOutput:\nNo such file', 'error')
-    """
-    output = text_of(output)
-    envelope = fields(arguments(output) if str(output)[:1] == "{" else None)
-    if "output" in envelope and "metadata" in envelope:
-        return envelope["output"], status_of(fields(envelope["metadata"]).get("exit_code"))
-    if type(output) is not str:
-        return output, "error" if envelope.get("success") is False else None
-    if header := _HEADER.match(output):
-        code = _EXIT_CODE.search(header[0])
-        status = status_of(abs(int(code[1]))) if code else None
-        return _FRESH_EACH_TIME.sub("", header[0]) + output[header.end() :], status
-    return output, "error" if _FAILED.match(output) else None
+def _output_in(item: Record) -> Any:
+    return item.get("output", item.get("tools"))
 
 
 FORMAT = Format("codex", _recognises, _Codex.read)

@@ -6,6 +6,7 @@ from cachetools import FIFOCache
 
 from .codex import say_item
 from .content import REMEMBERED, arguments, fields, objects, status_of, text_of
+from .openhands_acp import AcpCalls
 from .replies import Usage
 from .source import Format, Record, Source
 from .transcript import Parser, Transcript
@@ -13,6 +14,10 @@ from .transcript import Parser, Transcript
 _LISTS = ("history", "events", "trajectory")
 _NOT_CALLS = ("system", "recall", "change_agent_state", "condensation", "null")
 _V1_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
+_WITHOUT_NEW_CALLS = (
+    *("MessageEvent", "SystemPromptEvent", "ConversationStateUpdateEvent", "HookExecutionEvent"),
+    *("LLMCompletionLogEvent", "SecurityAnalysisEvent", "StreamingDeltaEvent"),
+)
 _COMMENTARY = ("thought", "kind", "security_risk", "summary", "confirmation_state")
 
 
@@ -32,7 +37,7 @@ def _is_event(record: Record) -> bool:
 
 def _recognises(record: Record) -> bool:
     return any(
-        event.get("kind") in ("ActionEvent", *_V1_RESULTS)
+        event.get("kind") in ("ActionEvent", "ACPToolCallEvent", *_V1_RESULTS)
         or "tool_call_metadata" in event
         or (event.get("source") in ("agent", "user", "environment") and _is_event(event))
         for event in _events(record)
@@ -48,6 +53,7 @@ class _OpenHands(Parser):
         self._spent = Usage()  # the run's total so far
         self._model: object = None
         self._call_ids = FIFOCache[object, object](REMEMBERED)  # by the id of the action
+        self._acp = AcpCalls()
 
     def take(self, record: Record) -> bool:
         events = _events(record)
@@ -91,7 +97,11 @@ class _OpenHands(Parser):
 
     def _take_v1(self, transcript: Transcript, event: Record) -> bool:
         kind = event["kind"]
-        if kind == "ActionEvent":
+        if kind in ("ActionEvent", "MessageEvent"):
+            self._acp.flush(transcript)
+        if kind == "ACPToolCallEvent":
+            self._acp.take(transcript, event)
+        elif kind == "ActionEvent":
             self._begins_reply(transcript, event, event.get("llm_response_id"))
             transcript.say(event.get("thought"), event.get("reasoning_content"))
             args = event.get("action") or arguments(fields(event.get("tool_call")).get("arguments"))
@@ -116,6 +126,8 @@ class _OpenHands(Parser):
         elif event.get("key") == "stats":
             self._take_stats(transcript, fields(fields(event["value"]).get("usage_to_metrics")))
         else:
+            if kind not in _WITHOUT_NEW_CALLS:
+                self.source.unknown("event", kind, event)
             return False
         return True
 
@@ -141,6 +153,7 @@ class _OpenHands(Parser):
 
     def finish(self) -> None:
         if self._transcript:
+            self._acp.flush(self._transcript)
             if isinstance(self._resolved, bool):
                 self._transcript.end("success" if self._resolved else "failure")
             self._transcript.flush()
