@@ -8,13 +8,14 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ...schemas.events import Event
+from ...schemas.wire import MAX_NESTING
 from .source import Format, Record, Source, Unreadable
 
 if TYPE_CHECKING:
     from .otlp_events import ExportedEvents
     from .otlp_spans import Span
 
-_MOST_SORTED = 20_000  # spans of one document that are held at a time
+MOST_SORTED = 20_000  # spans of one document that are held at a time
 
 
 def recognises(record: Record) -> bool:
@@ -45,7 +46,7 @@ def _json_batches(source: Source) -> Iterator[list["Span"]]:
                 spans += spans_from_json(piece)
             except InvalidSpans as error:
                 source.skip(str(error))
-            if len(spans) >= _MOST_SORTED:
+            if len(spans) >= MOST_SORTED:
                 yield spans
                 spans = []
         yield spans
@@ -71,6 +72,8 @@ def _read_batches(batches: Iterable[list["Span"]], source: Source) -> Iterator["
         for spans in batches:
             source.counts.skipped += len(spans)  # until they give events
             yield reader.read(spans)
+    except RecursionError:
+        raise Unreadable(f"a span is nested more than {MAX_NESTING} levels deep") from None
     except Exception:  # what was read before the damage is still of use
         yield reader.finish()
         raise

@@ -4,8 +4,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .content import digest
-from .otlp_messages import Call, Exchange, Result
+from .api_message import Call, Result
+from .otlp_dialects import digest_of_args
+from .otlp_messages import Exchange
 from .otlp_spans import Span
 from .source import Record
 
@@ -15,6 +16,7 @@ _MOST_OPEN = 100  # replies
 
 class _Reply(NamedTuple):
     trace_id: str
+    start: int
     opening: int | None
     calls: list[tuple[Call, Record]]  # each with the fields of its event
 
@@ -57,14 +59,14 @@ class AskedCalls:
             for number, call in enumerate(exchange.calls)
         ]
         if calls:
-            self._open.append(_Reply(span.trace_id, exchange.opening, calls))
+            self._open.append(_Reply(span.trace_id, span.start, exchange.opening, calls))
         return self._unanswered(self._open[:-_MOST_OPEN])
 
     def answered_by(self, span: Span, exchange: Exchange) -> list[Record]:
         """The calls that this request follows. One from a tool or a subagent follows none."""
-        ids = [result.id for result in exchange.results if result.id]
+        ids = {result.call_id for result in exchange.results if result.call_id}
         records: list[Record] = []
-        for reply in [*self._open]:
+        for reply in [each for each in self._open if each.start <= span.start]:
             if reply.opening == exchange.opening or any(call.id in ids for call, _ in reply.calls):
                 results = self._results(reply, exchange)
                 records += self._close(reply, results, span.start)
@@ -77,9 +79,9 @@ class AskedCalls:
     def _unanswered(self, replies: list[_Reply]) -> list[Record]:
         """Repeats get no arguments: a classifier may give its answer as the same call each time."""
         records = [record for reply in replies for record in self._close(reply, {}, None)]
-        seen: set[int] = set()
+        seen: set[object] = set()
         for record in records:
-            if (call := digest(record["tool"], repr(record["args"]))) in seen:
+            if (call := (record["tool"], digest_of_args(record["args"]))) in seen:
                 record["args"] = None
             seen.add(call)
         return records
@@ -88,12 +90,10 @@ class AskedCalls:
         """By the position of the call. Some agents send a result as the user's text."""
         results = exchange.results
         if not (results or self.has_tool_spans) and exchange.has_history and len(reply.calls) == 1:
-            return {0: Result(None, exchange.last_text)} if exchange.ends_with_user else {}
-        ids = [call.id for call, _ in reply.calls]
-        has_ids = all(ids) and any(result.id in ids for result in results)
-        if has_ids:
-            return {ids.index(result.id): result for result in results if result.id in ids}
-        return dict(enumerate(results))
+            return {0: Result(exchange.last_text)} if exchange.ends_with_user else {}
+        numbers = {call.id: number for number, (call, _) in enumerate(reply.calls) if call.id}
+        by_id = {numbers[each.call_id]: each for each in results if each.call_id in numbers}
+        return by_id or dict(enumerate(results))
 
     def _close(self, reply: _Reply, results: dict[int, Result], time: int | None) -> list[Record]:
         """Where tools have spans, a call with neither a span nor a result was never run."""
@@ -103,7 +103,8 @@ class AskedCalls:
             (call, common), result = reply.calls[number], results.get(number)
             if result or not self.has_tool_spans:
                 self._counted.append(_Seen(call.id, call.tool, time))
-                records.append(common | {"tool": call.tool, "args": call.args} | _outcome(result))
+                outcome = {"output": result.output, "status": result.status} if result else {}
+                records.append(common | {"tool": call.tool, "args": call.args} | outcome)
         return records
 
     def _without_spans(self, calls: list[Call]) -> list[int]:
@@ -124,8 +125,3 @@ def _has_same_id(call: Call, span: _Seen) -> bool:
 
 def _has_same_tool(call: Call, span: _Seen) -> bool:
     return call.tool == span.tool
-
-
-def _outcome(result: Result | None) -> Record:
-    """Few APIs say that a call succeeded, so a result with no flag has no status."""
-    return {"output": result.output, "status": "error" if result.failed else None} if result else {}

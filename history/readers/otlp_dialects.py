@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from ...detectors.text.values import is_unknown
-from .content import amount, clipped, fields
+from .content import amount, clipped, digest, fields
 from .otlp_spans import Attributes, Span
 from .replies import Usage, name_of
 
@@ -97,8 +97,10 @@ def is_tool_call(span: Span) -> bool:
     attributes = span.attributes
     if attributes.get("gen_ai.tool.name") == _ADK_MERGED:
         return False
-    older_pydantic_ai = span.name == "running tool" and "gen_ai.tool.name" in attributes
-    return older_pydantic_ai or _is_marked(attributes, _TOOL_MARKS)
+    if "gen_ai.tool.name" in attributes and "gen_ai.operation.name" not in attributes:
+        is_older = span.name == "running tool" or "gen_ai.tool.call.id" in attributes
+        return is_older or _is_marked(attributes, _TOOL_MARKS)
+    return _is_marked(attributes, _TOOL_MARKS)
 
 
 def is_model_call(span: Span) -> bool:
@@ -147,8 +149,8 @@ def tool_of(span: Span) -> Any:
     return _first(span.attributes, _TOOL) or span.name.removeprefix("execute_tool ")
 
 
-def call_id_of(span: Span) -> Any:
-    return _first(span.attributes, _CALL_ID)
+def call_id_of(span: Span) -> str | None:
+    return name_of(_first(span.attributes, _CALL_ID))
 
 
 def call_fields(span: Span) -> dict[str, Any]:
@@ -171,6 +173,14 @@ def call_fields(span: Span) -> dict[str, Any]:
         "output": failure if is_unknown(output) else output,
         "status": "error" if failed else "ok",
     }
+
+
+def digest_of_args(args: Any) -> int | None:
+    """None if they are unknown, or nested too deeply for an event."""
+    try:
+        return None if args is None else digest(args)
+    except orjson.JSONEncodeError:
+        return None
 
 
 def turn_fields(span: Span) -> dict[str, Any]:

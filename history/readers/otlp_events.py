@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -48,11 +49,16 @@ class ExportedEvents:
                     self.refusals.append(f"span {place!r:.80}: {error}")
 
 
+class _Asker(NamedTuple):
+    session: str
+    opening: int | None
+
+
 @dataclass(slots=True)
 class _Trace:
     session: str | None = None  # the latest that any of its spans names
     caller: str | None = None  # the agent that its latest tool span names
-    asker: Conversation | None = None  # of its latest model span
+    asker: _Asker | None = None  # its latest model span
     outer_agent: Node | None = None
     awaits_session: bool = True
     sessions: deque[str] = field(default_factory=lambda: deque[str](maxlen=100))  # of its steps
@@ -70,6 +76,7 @@ class SpanEvents:
         self._twins = Twins(self._tree)
         self._traces = LRUCache[str, _Trace](REMEMBERED)
         self._conversations = LRUCache[str, Conversation](REMEMBERED)
+        self._askers = LRUCache[object, _Asker](REMEMBERED)  # by the id of a call
 
     def read(self, spans: Iterable[Span], now: float = 0) -> ExportedEvents:
         ordered = sorted(spans, key=lambda span: span.start)
@@ -146,12 +153,8 @@ class SpanEvents:
     def _records(self, step: Step) -> list[Record]:
         span, node, trace = step.span, step.node, self._trace(step.span.trace_id)
         self._tree.share_names(span.trace_id, node, replace=True)
-        trace.session = node.session or trace.session
-        session = self._tree.nearest("session", span.trace_id, node) or trace.session
-        session = session or span.trace_id
+        session = self._session_of(step, trace)
         conversation = self._conversations.setdefault(session, Conversation())
-        if session not in trace.sessions:
-            trace.sessions.append(session)
         agent = self._tree.nearest("agent", span.trace_id, node) or (step.exchange and trace.caller)
         record = step.fields | {
             "session_id": session,
@@ -159,13 +162,34 @@ class SpanEvents:
             "id": f"{span.trace_id}:{span.span_id}" if span.trace_id and span.span_id else None,
             "ts": (span.start or span.end) / 1e9 or None,
         }
-        if step.exchange:
-            trace.asker = conversation
-            return conversation.add_turn(span, step.exchange, record)
+        if exchange := step.exchange:
+            trace.asker = _Asker(session, exchange.opening)
+            self._askers.update((call.id, trace.asker) for call in exchange.calls if call.id)
+            return conversation.add_turn(span, exchange, record)
         trace.caller = node.agent
-        if trace.asker and trace.asker is not conversation:  # which must not count the call too
-            trace.asker.asked.add_span(dialects.call_id_of(span), node.tool, span.start)
+        self._tell_asker(step, trace, session)
         return conversation.add_call(span, record) if self._twins.count(step, session) else []
+
+    def _session_of(self, step: Step, trace: _Trace) -> str:
+        """With no span around them, an agent's requests are linked only by the ids of calls."""
+        trace_id, exchange = step.span.trace_id, step.exchange
+        trace.session = step.node.session or trace.session
+        session = self._tree.nearest("session", trace_id, step.node) or trace.session
+        if not session and exchange and not step.span.parent_id:
+            askers = filter(None, (self._askers.get(each.call_id) for each in exchange.results))
+            session = next((a.session for a in askers if a.opening == exchange.opening), None)
+        session = session or trace_id
+        if session not in trace.sessions:
+            trace.sessions.append(session)
+        return session
+
+    def _tell_asker(self, call: Step, trace: _Trace, session: str) -> None:
+        """If the reply that asked for a call is in another session, that must not count it too."""
+        call_id = dialects.call_id_of(call.span)
+        is_unplaced = session == call.span.trace_id
+        asker = trace.asker or (self._askers.get(call_id) if is_unplaced else None)
+        if asker and asker.session != session and (other := self._conversations.get(asker.session)):
+            other.asked.add_span(call_id, call.node.tool, call.span.start)
 
     def _end_trace(self, root: Span, batch: ExportedEvents) -> None:
         trace = self._trace(root.trace_id)

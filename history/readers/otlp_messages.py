@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...detectors.text.values import is_unknown
+from .api_message import Call, Result
 from .content import arguments, clipped, digest, fields, objects, text_of
 from .otlp_spans import Attributes
 from .replies import ReplyText, name_of
@@ -21,22 +22,6 @@ _CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_response")
 _FINISH_REASONS = ("gen_ai.response.finish_reasons", "ai.response.finishReason")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "id")
-
-
-class Call(NamedTuple):
-    """One that a reply asks for."""
-
-    id: Any
-    tool: str
-    args: Any
-
-
-class Result(NamedTuple):
-    """A call's result, as the next request shows it to the model."""
-
-    id: Any
-    output: Any
-    failed: bool = False
 
 
 @dataclass
@@ -196,17 +181,18 @@ def _flat(part: Record) -> Record:
 
 def _call(part: Record) -> Call:
     args = arguments(_field(part, "arguments", "input", "args"))
-    tool = name_of(_field(part, "name", "toolName")) or ""
-    return Call(_field(part, *_IDS), tool, None if is_unknown(args) else clipped(args))
+    tool = name_of(_field(part, "name", "toolName"))
+    return Call(tool, None if is_unknown(args) else clipped(args), name_of(_field(part, *_IDS)))
 
 
 def _result(part: Record) -> Result:
+    """Few APIs say that a call succeeded, so a result with no flag has no status."""
     output = _field(part, "output", "response", "result", "content")
     failed = bool(_field(part, "is_error", "isError")) or part.get("status") == "error"
     if fields(output).keys() == {"type", "value"}:  # the AI SDK's
         output, failed = output["value"], str(output["type"]).startswith("error")
     output = None if is_unknown(output) else clipped(text_of(output))
-    return Result(_field(part, *_IDS), output, failed)
+    return Result(output, "error" if failed else None, name_of(_field(part, *_IDS)))
 
 
 def _field(part: Record, *names: str) -> Any:

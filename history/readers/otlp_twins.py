@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from .content import REMEMBERED, digest
+from .content import REMEMBERED
+from .otlp_dialects import digest_of_args
 from .otlp_tree import Node, Tree
 from .otlp_waiting import Step
 
@@ -37,10 +38,10 @@ class Twins:
     def add(self, step: Step) -> None:
         trace, node = self._trace(step), step.node
         if step.exchange:
-            trace.asked_for += (call.tool for call in step.exchange.calls if call.args is not None)
+            calls = step.exchange.calls
+            trace.asked_for += (str(call.tool) for call in calls if call.args is not None)
             return
-        if step.fields["args"] is not None:
-            node.args = digest(repr(step.fields["args"]))
+        node.args = digest_of_args(step.fields["args"])
         if not node.is_mcp:
             trace.of_framework.append(node)
             self._by_service.setdefault(node.service, deque(maxlen=_RECENT)).append(node)

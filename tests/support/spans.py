@@ -2,8 +2,10 @@
 
 import json
 
+from loopwarden.detectors import Warden
 from loopwarden.history.readers.otlp_events import SpanEvents
 from loopwarden.history.readers.otlp_spans import spans_from_json
+from loopwarden.schemas import load_policy
 
 ROOT = "f" * 16
 TRACE = "5b8efff798038103d269b633813fc60c"
@@ -20,14 +22,23 @@ def span(number, attributes, trace=TRACE, **fields):
     } | fields
 
 
-def tool_span(number, session="s", args='{"q": "x"}', **fields):
+def tool_span(number, session="s", args='{"q": "x"}', more=(), **fields):
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.conversation.id": session,
         "gen_ai.tool.name": "search",
         "gen_ai.tool.call.arguments": args,
     }
-    return span(number, attributes, **fields)
+    return span(number, attributes | dict(more), **fields)
+
+
+def server_span(number, session=None, args=None, **fields):
+    """As an MCP server writes it."""
+    return tool_span(number, session, args, {"mcp.method.name": "tools/call"}, kind=2, **fields)
+
+
+def under(number):
+    return {"parentSpanId": f"{number:016x}"}
 
 
 def message(role, said):
@@ -57,6 +68,12 @@ def read(*batches):
         events += reader.read(spans).events
         assert reader.read(spans).events == []
     return events + reader.finish().events
+
+
+def actions(events):
+    """What the default policy decides."""
+    warden = Warden(load_policy("default"))
+    return [decision.action for event in events for decision in warden.judge(event)]
 
 
 def export(*spans, resource=None):

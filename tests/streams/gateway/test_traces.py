@@ -7,8 +7,8 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from tests.support.gateway import next_decision
-from tests.support.spans import export, tool_span
+from tests.support.gateway import Gateway, next_decision
+from tests.support.spans import export, server_span, tool_span, under
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
@@ -80,3 +80,24 @@ def test_bad_data_gets_400_and_an_rpc_status(gateway):
 
 def test_another_content_type_gets_415(gateway):
     assert gateway.post("/v1/traces", b"spans", {"Content-Type": "text/plain"}).status == 415
+
+
+def test_an_mcp_servers_span_counts_only_if_no_client_span_comes(gateway, session):
+    trace, alone = session[-8:] * 4, f"{session}-alone"
+    exports = [
+        server_span(2, session, trace=trace, **under(1)),
+        server_span(4, alone, trace=trace, **under(3)),
+        tool_span(1, session, trace=trace, **under(0)),
+    ]
+    assert [gateway.post("/v1/traces", export(each)).json for each in exports] == [{}] * 3
+    gateway.wait_for_events(alone, 1)
+    assert [call.args for call in gateway.events(session)] == [{"q": "x"}]
+
+
+def test_a_gateway_that_is_ended_sends_the_spans_that_wait(gateway, session, spawn):
+    second = Gateway(gateway.connection)
+    process = spawn("gateway", "--port", second.port, "--prefix", gateway.connection.prefix)
+    request = export(server_span(2, session, **under(1)))
+    assert second.wait_until(200).post("/v1/traces", request).status == 200
+    assert process.stop() == 0
+    assert len(gateway.events(session)) == 1
