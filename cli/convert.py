@@ -14,9 +14,9 @@ from .terminal import print_json_line
 def command(files: tuple[str, ...], prices: str | None) -> None:
     """Print any known transcript as events.
 
-    Reads gptme, Claude Code, Codex, OpenAI and Anthropic message lists, SWE-agent, OpenHands,
-    ATIF and OTLP spans, and prints JSON Lines. Files may be gzipped, folders are walked, and -
-    is standard input.
+    Reads the logs of coding agents and evaluations, requests and responses of model APIs, and
+    spans, and prints JSON Lines. Files may be compressed with gzip or zstd, folders are walked,
+    and - is standard input.
     """
     for event in read_events(files, prices):
         print_json_line(encode(event))

@@ -53,7 +53,7 @@ def command(
     """Print the decisions that a policy makes on past runs.
 
     Reads event files and agents' transcripts, or a time range of the events topic, and publishes
-    nothing. Files may be gzipped, folders are walked, and - is standard input.
+    nothing. Files may be gzip or zstd, folders are walked, and - is standard input.
 
     \b
     loopwarden replay ~/.claude/projects

@@ -25,9 +25,9 @@ def command(
 ) -> None:
     """Publish events or transcripts to Kafka.
 
-    Files may be gzipped, folders are walked, and - is standard input. Events go as they are, with
-    nothing redacted, so that workers decide exactly as `replay` does. A model turn with no cost is
-    priced.
+    Files may be gzip or zstd, folders are walked, and - is standard input. Events go as they are,
+    with nothing redacted, so that workers decide exactly as `replay` does. A model turn with no
+    cost is priced.
     """
     from ..client.bulk import BulkSender
 

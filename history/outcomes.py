@@ -1,14 +1,13 @@
 """How past runs ended: from a labels file, or from their own `session_end` events."""
 
 import os
-import zlib
 from typing import Literal
 
 import msgspec
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.text import printable
-from .readers.files import opened
+from .readers.files import DAMAGE, opened
 from .readers.values import Damaged, parse
 
 
@@ -34,7 +33,7 @@ def read_labels(path: str | os.PathLike[str]) -> dict[str, Label]:
             unit, values = parse(content)
             for number, value, _ in values:
                 _add(labels, value, f"{path}:{number}" if unit == "line" else str(path))
-    except (OSError, EOFError, zlib.error) as error:
+    except DAMAGE as error:
         raise LoopwardenError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if not labels:
         raise LoopwardenError(f"{path}: the file holds no labels")

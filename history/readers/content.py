@@ -27,6 +27,11 @@ def objects(value: Any) -> list[Record]:
     return [item for item in items if type(item) is dict]
 
 
+def first_object(value: Any) -> Record:
+    """The first object in a list, or an empty one."""
+    return next(iter(objects(value)), Record())
+
+
 def text_of(content: Any) -> Any:
     """Content blocks as one text, with a digest for each image. Anything else is left as it is.
 

@@ -5,27 +5,47 @@ import io
 import os
 import re
 import sys
+import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
 from ...schemas.text import from_system
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 STDIN = "-"
+DAMAGE = (OSError, EOFError, zlib.error, zstd.ZstdError)  # what reading a file may raise
 _BUFFER = 2**18
 _GZIP = b"\x1f\x8b"
-_DATA_FILE = re.compile(r"(\.(jsonl?|ndjson|traj|pb|binpb))+(\.gz)?$", re.IGNORECASE)
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to be skipped
+_DATA_FILE = re.compile(r"(\.(jsonl?|ndjson|traj|eval|pb|binpb))+(\.gz|\.zstd?)?$", re.IGNORECASE)
 _ONE_EVENT = re.compile(r"(?:^|/)(?:event-(\d+)-[\w-]+|events/(\d+))\.json$")  # OpenHands
 _NEVER_WALKED = {".git", "node_modules", "__pycache__", "__MACOSX"}
 # What agents keep beside a transcript: its other branches, its index, its settings.
 _COMPANION = re.compile(
     r"/(branches/[^/]+\.jsonl|[^/]+\.meta\.json|sessions-index\.json|base_state\.json"
+    r"|task_metadata\.json|context_history\.json|history_item\.json|\d{13}_\w{5}\.json"  # Cline's
+    r"|checkpoints/\d{4}-\d\d-\d\dT[^/]+\.json"  # Gemini CLI's copies of a session, for /restore
+    r"|logs\.json|listing\.json|eval-set\.json|preds\.json"  # lists of a batch's runs
     r"|tool-results/[^/]+|\._[^/]+)$"
 )
-_GENERIC_NAMES = {"conversation", "trajectory", "events", "messages", "transcript", "agent", "full"}
+_GENERIC_NAMES = {
+    "conversation",
+    "trajectory",
+    "events",
+    "messages",
+    "transcript",
+    "agent",
+    "full",
+    "api_conversation_history",
+}
 
 
 @dataclass(frozen=True)
@@ -100,16 +120,22 @@ def opened(path: str) -> Generator[tuple[io.BufferedReader, io.BufferedReader]]:
         name = sys.stdin.fileno() if path == STDIN else path
         file = stack.enter_context(open(name, "rb", _BUFFER, closefd=path != STDIN))
         content = file = cast("io.BufferedReader", file)
-        if file.peek(2).startswith(_GZIP):
-            content = cast("io.BufferedReader", io.BufferedReader(_Unzipped(file), _BUFFER))
+        if (start := file.peek(4)).startswith(_GZIP) or _ZSTD.match(start):
+            packed = zstd_content(file) if _ZSTD.match(start) else gzip.GzipFile(fileobj=file)
+            content = cast("io.BufferedReader", io.BufferedReader(_Unzipped(packed), _BUFFER))
         yield content, file
 
 
-class _Unzipped(io.RawIOBase):
-    """Gzip that returns all it can read of a truncated file before it raises."""
+def zstd_content(file: IO[bytes]) -> io.BufferedIOBase:
+    """Of all its frames."""
+    return zstd.ZstdFile(file)
 
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._zipped = gzip.GzipFile(fileobj=file)
+
+class _Unzipped(io.RawIOBase):
+    """Returns all that it can read of a truncated file before it raises."""
+
+    def __init__(self, zipped: io.BufferedIOBase) -> None:
+        self._zipped = zipped
 
     def readable(self) -> bool:
         return True

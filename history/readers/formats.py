@@ -3,20 +3,46 @@
 from collections.abc import Iterator
 
 from ...schemas.events import Event
-from . import atif, claude_code, codex, events, gptme, messages, openhands, otlp, swe_agent
+from . import (
+    atif,
+    claude_code,
+    cline,
+    codex,
+    codex_stream,
+    events,
+    gemini_cli,
+    gemini_stream,
+    gptme,
+    inspect_ai,
+    langfuse,
+    message_shapes,
+    mini_swe_agent,
+    opencode,
+    openhands,
+    otlp,
+    swe_agent,
+)
 from .source import Format, Source
 
 FORMATS = (
+    langfuse.FORMAT,  # before events: its rows have a `session_id` too
     events.FORMAT,
     otlp.FORMAT,
     claude_code.FORMAT,
     codex.FORMAT,
+    codex_stream.FORMAT,
+    gemini_cli.FORMAT,
+    gemini_stream.FORMAT,
+    opencode.FORMAT,
+    cline.FORMAT,
+    cline.SHOWN,
     atif.FORMAT,
+    inspect_ai.FORMAT,
+    mini_swe_agent.FORMAT,
     swe_agent.FORMAT,
     openhands.FORMAT,
     gptme.FORMAT,
-    messages.ANTHROPIC,
-    messages.OPENAI,
+    *message_shapes.FORMATS,
 )
 
 

@@ -3,6 +3,7 @@
 import re
 
 _WRAPPER = re.compile(r"^</?untrusted_context(?: [^>\n]*)?>$\n?", re.MULTILINE)
+_HOOK_CONTEXT = re.compile(r"\n\n<hook_context>[^<]*</hook_context>")  # such as our own warning
 _PROCESS_IDS = re.compile(r"^(?:Process Group PGID|Background PIDs): .*$\n?", re.MULTILINE)
 _BACKGROUND_PID = re.compile(
     r"\A(Command (?:is running in|moved to) background)(?:\. PID: \d+| \(PID: \d+\))"
@@ -22,7 +23,7 @@ def cleaned_output(tool: object, text: str) -> tuple[str, bool]:
     >>> cleaned_output("read_file", "<untrusted_context>\nExit Code: 1\n</untrusted_context>")
     ('Exit Code: 1', False)
     """
-    text = _WRAPPER.sub("", text)
+    text = _WRAPPER.sub("", _HOOK_CONTEXT.sub("", text))
     if tool != "run_shell_command":
         return text.rstrip("\n"), False
     text = _BACKGROUND_PID.sub(r"\1", _PROCESS_IDS.sub("", text)).rstrip("\n")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -11,11 +10,11 @@ from typing import Any, cast
 
 from ...client.pricing import Prices
 from ...schemas.events import Event, ModelTurn, ToolCall
-from . import otlp
+from . import inspect_archive, otlp
 from .calls_only import calls_only, user_turns_between_calls
 from .content import fields
 from .events import FORMAT as EVENTS
-from .files import Input, find, opened
+from .files import DAMAGE, Input, find, opened
 from .formats import FORMATS, PROTOBUF
 from .report import FormatCounts, Report, counted
 from .source import Format, Record, Source, Unreadable
@@ -88,7 +87,7 @@ class Reading:
                     self.report.passed_over.append(source.path)
             except OSError as error:
                 self.report.error(f"{source.path}: {error.strerror or error}")
-            except (Unreadable, zlib.error) as error:
+            except (Unreadable, *DAMAGE) as error:
                 self.report.error(f"{source.path}: {error}")
             self._bytes_before += each.size
 
@@ -165,13 +164,20 @@ class Reading:
             last: Parsed = 0, None, 0
             try:
                 with opened(path) as (content, self._file):
-                    source.unit, values = parse(content)
+                    source.unit, values = self._parse(content, source)
                     if len(each.paths) > 1:
                         source.unit = "document"
                     for last in values:
                         yield last
             except EOFError:
-                yield last[0] + 1, Damaged("the gzip data is cut short", cut_short=True), 0
+                yield last[0] + 1, Damaged("compressed data that is cut short", cut_short=True), 0
+
+    def _parse(self, content: io.BufferedReader, source: Source) -> tuple[str, Iterator[Parsed]]:
+        if not content.peek(4).startswith(inspect_archive.MAGIC):
+            return parse(content)
+        return "document", inspect_archive.members(
+            content, lambda problem: self.report.error(f"{source.path}: {problem}")
+        )
 
 
 def _if_understood(events: Iterator[Event], source: Source) -> Iterator[Event]:

@@ -12,8 +12,9 @@ from .source import Record
 
 CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 
-_VISIBLE = ("text", "output_text", "refusal")
+_VISIBLE = ("text", "input_text", "output_text", "refusal")
 _REASONING = ("thinking", "reasoning", "reasoning_text", "summary_text", "redacted_thinking")
+TEXT_BLOCKS = (*_VISIBLE, *_REASONING)
 _THINKING = re.compile(r"\s*<(think(?:ing)?)>(.*?)</\1>", re.DOTALL)
 _CACHE_READS = ("cache_read_input_tokens", "cache_read_tokens")
 _CACHE_WRITES = ("cache_creation_input_tokens", "cache_creation_tokens")
@@ -35,12 +36,16 @@ class ReplyText:
     unknown: list[Record] = field(default_factory=list[Record])  # blocks of other kinds
 
     def add(self, content: Any, reasoning: Any = None) -> None:
-        """Each is a text or a list of content blocks."""
+        """Each is a text or a list of content blocks. `content` may also be a ReplyText."""
         for value, pieces in ((content, self.visible), (reasoning, self.reasoning)):
             if type(value) is str:
                 self._add_text(value, pieces)
             elif type(value) is list:
                 self._add_blocks(objects(value), pieces)
+            elif type(value) is ReplyText:
+                self.visible |= value.visible
+                self.reasoning |= value.reasoning
+                self.has_more |= value.has_more
             elif value:
                 self.has_more = True
 

@@ -142,6 +142,9 @@ class Transcript:
         """Whether the present reply has made this call already, and has no result for it."""
         return any(call is self._unanswered.get(call_id) for call in self._reply)
 
+    def lacks_result(self, call_id: object) -> bool:
+        return call_id in self._unanswered
+
     def result(self, output: Any, status: Status = None, call_id: object = None) -> bool:
         """With no id, it answers the present reply's first open call. False if there is none."""
         self._parser.source.results += 1
@@ -169,7 +172,7 @@ class Transcript:
         while turns:
             part, turn = total.part(len(turns)), turns.pop()
             turn.usage += part
-            turn.fields["model"] = name_of(model)
+            turn.fields["model"] = name_of(model) or turn.fields["model"]
             total = total.since(part)
 
     def user_turn(self, time: object = None) -> None:

@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from typing import IO, Any, cast
 
@@ -15,11 +16,15 @@ import orjson
 
 from ...schemas.wire import MAX_EVENT_BYTES, MAX_NESTING
 
+MAX_VALUE_BYTES = 256 * 2**20  # of one line, or one item of a document, once it is unzipped
+
+_TOO_LARGE = f"a line or value is over the limit of {MAX_VALUE_BYTES // 2**20} MiB"
 # A document's lists that grow with the run. Their items are handed on one by one.
 _LONG_LISTS = frozenset(
-    ("messages", "steps", "trajectory", "history", "events", "resourceSpans", "batches")
-)
+    ("messages", "contents", "steps", "trajectory", "history", "events", "samples")
+) | {"resourceSpans", "batches", "observations"}
 _READ_WHOLE = 4 * 2**20  # a smaller document is parsed at once, which is several times faster
+_LONGEST_READ = 16 * 2**20
 _MAX_DEPTH = MAX_NESTING + 20  # room for what a transcript wraps around a value
 _PROTOBUF = re.compile(rb"\n.{0,500}?[\x00\x12]", re.DOTALL)  # bytes that no JSON holds
 
@@ -58,14 +63,16 @@ def parse(stream: io.BufferedReader) -> tuple[str, Iterator[Parsed]]:
     if head:
         head[0] = head[0].removeprefix(BOM_UTF8)
     if _is_json_lines(head, stream):
-        return "line", _lines(chain(io.BytesIO(b"".join(head)), stream))
+        rest = iter(partial(stream.readline, MAX_VALUE_BYTES), b"")
+        return "line", _lines(chain(io.BytesIO(b"".join(head)), rest))
     start = b"".join(head) + stream.read(_READ_WHOLE)
-    if len(start) < _READ_WHOLE and not isinstance(whole := _loads(start), Damaged):
+    if len(start) < _READ_WHOLE and not isinstance(whole := loads(start), Damaged):
         return "document", ((1, item, 0) for item in _listed(whole))
-    return "document", _documents(_Rewound(start, stream))
+    rewound = _Rewound(start, stream)
+    return "document", map(rewound.handed_on, _documents(rewound))
 
 
-def _loads(text: bytes) -> Any:
+def loads(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -87,7 +94,7 @@ def _through_next_text(stream: IO[bytes]) -> list[bytes]:
 
 def _is_json_lines(head: list[bytes], stream: IO[bytes]) -> bool:
     first = head[-1].strip() if head else b""
-    if not first.startswith((b"{", b"[")) or not isinstance(_loads(first), Damaged):
+    if not first.startswith((b"{", b"[")) or not isinstance(loads(first), Damaged):
         return True
     if first.endswith((b"{", b"[", b",", b":")) or not head[-1].endswith(b"\n"):
         return False
@@ -101,6 +108,8 @@ def _lines(lines: Iterable[bytes], first: int = 1) -> Iterator[Parsed]:
         try:
             value: Any = orjson.loads(line)
         except orjson.JSONDecodeError as error:
+            if len(line) >= MAX_VALUE_BYTES:
+                raise OSError(_TOO_LARGE) from None
             if line.startswith(BOM_UTF8):  # files were joined
                 yield from _lines([line.lstrip(BOM_UTF8)], number)
             elif line.strip():
@@ -118,11 +127,20 @@ class _Rewound:
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest, self.exhausted = io.BytesIO(head), rest, False
+        self._held = 0  # bytes read since a value was last handed on
 
     def read(self, size: int) -> bytes:
+        size = size and min(max(size, self._held), _LONGEST_READ)  # the parser rescans long texts
         data = self._head.read(size) or self._rest.read(size)
         self.exhausted = size > 0 and not data
+        self._held += len(data)
+        if self._held > MAX_VALUE_BYTES:
+            raise OSError(_TOO_LARGE)
         return data
+
+    def handed_on(self, value: Parsed) -> Parsed:
+        self._held = 0
+        return value
 
 
 _Tokens = Iterator[tuple[str, Any]]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from loopwarden.detectors import Warden
 from loopwarden.history.readers import Reading
 from loopwarden.schemas import ModelTurn, ToolCall, UserTurn
 
@@ -47,6 +48,13 @@ def events_with_turns(*paths):
 
 def turns(*paths):
     return [event for event in events_with_turns(*paths) if isinstance(event, ModelTurn)]
+
+
+def stops(*paths):
+    """The stops that the default policy makes."""
+    warden = Warden()
+    decisions = (each for event in events_with_turns(*paths) for each in warden.judge(event))
+    return [decision for decision in decisions if decision.action == "stop"]
 
 
 def outline(events):

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 
 import pytest
+import zstandard
 
 from loopwarden.history.readers import values
 from loopwarden.schemas import ToolCall, decode_event, encode
@@ -21,6 +22,8 @@ SAVED_AS = {
     "blank lines": lambda data: b"\n \n" + data.replace(b"\n", b"\n\n"),
     "no last newline": bytes.rstrip,
     "gzip": gzip.compress,
+    "zstd": zstandard.compress,
+    "zstd frames": lambda data: zstandard.compress(data[:99]) + zstandard.compress(data[99:]),
     "all at once": lambda data: gzip.compress(b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n")),
 }
 
@@ -32,8 +35,16 @@ SAVED_AS = {
         ("gptme.jsonl", "shell", "error", True, 100, 0.25),
         ("claude-code.jsonl", "Bash", "error", True, 100, None),
         ("codex.jsonl", "exec_command", "error", True, 100, None),
+        ("gemini-cli.jsonl", "run_shell_command", "error", True, 100, None),
+        ("opencode.json", "bash", "error", True, 100, 0.25),
+        ("cline.json", "execute_command", "error", True, 100, 0.25),
         ("openai-chat.json", "bash", None, False, None, None),
         ("anthropic-messages.json", "Bash", "error", False, None, None),
+        ("openai-responses.jsonl", "bash", None, True, 100, None),
+        ("bedrock-converse.jsonl", "bash", "error", True, 100, None),
+        ("gemini-contents.json", "bash", None, False, None, None),
+        ("mini-swe-agent.traj.json", "bash", "error", True, 100, 0.25),
+        ("inspect.json", "bash", "error", True, 100, 0.25),
         ("swe-agent.traj", "pytest", None, False, 100, 0.25),
         ("openhands-v0.json", "execute_bash", "error", True, 100, None),
         ("openhands-v1.jsonl", "terminal", "error", True, None, None),

@@ -206,7 +206,7 @@ def test_event_files_are_priced_where_they_have_no_cost(tmp_path):
 
 
 def test_a_last_reply_that_is_nested_too_deep_is_skipped_alone(tmp_path):
-    deep = '{"role": "assistant", "content": [{"type": "x", "x": ' + "[" * 400 + "]" * 400 + "}]}"
+    deep = '{"role": "assistant", "tool_calls": [{"args": ' + "[" * 400 + "]" * 400 + "}]}"
     path = write_lines(tmp_path / "m", [model("Hello")])
     path.write_text(path.read_text() + deep)
     assert [turn.text for turn in turns(path)] == ["Hello"]

@@ -85,3 +85,36 @@ def test_the_figures_of_tune_name_the_file(tmp_path, monkeypatch):
     write_lines(tmp_path / "runs", events)
     done = CliRunner().invoke(main, ["tune", "runs", "m", "--json"])
     assert json.loads(done.stdout)["partly_understood"] == ["m"]
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        ('<tool_call>{"name": "ls"}</tool_call>', "a.py"),
+        ("Thought: look\nAction: ls\nAction Input: .", "a.py"),
+        ("RUN ls", "Observation: a.py"),
+    ],
+)
+def test_a_chat_with_calls_in_its_text_is_an_error(tmp_path, said, answer):
+    chat = [{"role": "assistant", "content": said}, {"role": "user", "content": answer}]
+    [error] = read(write_lines(tmp_path / "m", chat * 3))[1].errors
+    assert "written as text" in error
+
+
+def test_a_chat_about_calls_is_a_chat(tmp_path):
+    said = "It writes <tool_call> first:\n```\n<tool_call>{}</tool_call>\n```\n```bash\nls\n```"
+    assert calls(write_lines(tmp_path / "m", [{"role": "assistant", "content": said}])) == []
+
+
+@pytest.mark.parametrize(
+    ("odd", "loss"),
+    [
+        ({"type": "robot_step", "call_id": "c"}, "item of the unknown kind 'robot_step'"),
+        ({"role": "model", "parts": [{"robotCall": {}}]}, "part of the unknown kind 'robotCall'"),
+        ({"role": "user", "content": [{"type": "tool-output"}]}, "block of the unknown kind"),
+        ({"step": {"tool_name": "ls"}}, "record of the unknown kind 'step'"),
+    ],
+)
+def test_an_unknown_kind_is_named(tmp_path, odd, loss):
+    [warning] = read(write_lines(tmp_path / "m", [*WHOLE, odd]))[1].warnings
+    assert loss in warning

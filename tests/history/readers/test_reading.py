@@ -7,6 +7,7 @@ import shutil
 import tracemalloc
 
 import pytest
+import zstandard
 
 from loopwarden.history.readers import Reading, values
 from loopwarden.schemas.wire import MAX_EVENT_BYTES, encode
@@ -36,12 +37,13 @@ def test_a_folder_is_walked_and_what_holds_no_runs_is_passed_over(tmp_path):
         (json.dumps(CALL).encode("utf-16"), "Expected UTF-8"),
         (b'{"tool": "ls", "args": {}}', "no valid record"),
         (b"\x1f\x8bnot gzip at all", "compression method"),
+        (b"\x28\xb5\x2f\xfdnot zstd at all", "Zstandard"),
         (b"[\n" * 100_000, "nested more than 250 levels"),
         (b'[\n{"session_id": "s", "tool": "ls"},\n{oops}]', "not valid JSON"),
         (b"\n\x03\x12\xff\xff", "protobuf"),
         (None, "No such file"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_unreadable_file_is_named_and_the_others_are_still_read(tmp_path, content, cause):
     if content:
@@ -108,6 +110,21 @@ def test_gzip_that_is_cut_short_gives_what_it_has(tmp_path):
     (tmp_path / "e.jsonl.gz").write_bytes(gzip.compress(lines.encode())[:-30])
     events, report = read(tmp_path / "e.jsonl.gz")
     assert 900 < len(events) < 1000 and report.errors == [] and report.warnings
+
+
+def test_so_does_zstd_and_a_folder_is_searched_for_it(tmp_path):
+    frames = [zstandard.compress(json.dumps(CALL | {"seq": n}).encode() + b"\n") for n in range(9)]
+    (tmp_path / "e.jsonl.zst").write_bytes(b"".join(frames)[:-9])
+    events, report = read(tmp_path)
+    assert (len(events), report.errors) == (8, []) and "half-written" in report.warnings[0]
+
+
+@pytest.mark.parametrize("start", [json.dumps(CALL) + '\n{"output": "', '{\n"output": "'])
+def test_a_value_that_unzips_past_the_limit_is_refused(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(values, "MAX_VALUE_BYTES", 2**16)
+    (tmp_path / "e.zst").write_bytes(zstandard.compress(start.encode() + b"x" * 2**23))
+    [error] = read(tmp_path / "e.zst")[1].errors
+    assert "over the limit of 256 MiB" in error
 
 
 def test_a_transcript_may_hold_half_an_emoji_or_nan(tmp_path):

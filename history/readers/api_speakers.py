@@ -1,0 +1,39 @@
+"""Who wrote a message. Programs put notices and results in the user's role, and calls in text."""
+
+import re
+
+from .api_message import Message
+from .claude_code import is_notice
+
+_NOTICE = re.compile(
+    r"<(?:environment_context|user_instructions|turn_aborted|subagent_notification|skill"
+    r"|session_context|state_snapshot|hook_context)>"
+    r"|# AGENTS\.md instructions|System: Please continue|This is the Gemini CLI\."
+)
+_FENCED = re.compile(r"```.*?```", re.DOTALL)
+_CALL_IN_TEXT = re.compile(
+    r"^[ \t]*(?:<(?:tool_call|tool_use|tool_code|function_calls|use_mcp_tool|execute_\w+)>"
+    r"|<function=|<invoke name=|\[TOOL_CALLS\]|<\|tool_call"
+    r"|Action Input:|Action(?: \d+)?: \w+[\[(])",
+    re.MULTILINE,
+)
+_RESULT_IN_TEXT = re.compile(
+    r"<(?:tool_response|tool_result|tool_output|function_results|returncode|observation)>"
+    r"|(?:Observation|OBSERVATION)(?: \d+)?:|EXECUTION RESULT of|\[\w+(?: for .*)?\] Result:"
+)
+
+
+def is_from_a_person(message: Message) -> bool:
+    if message.role != "user" or message.results or message.unknown:
+        return False
+    texts = message.text.visible
+    return not texts or not all(is_notice(text) or _NOTICE.match(text) for text in texts)
+
+
+def sign_of_calls(message: Message) -> str | None:
+    """How a call or a result begins, if one is written in the text in some agent's own syntax."""
+    if message.role == "assistant":
+        found = _CALL_IN_TEXT.search(_FENCED.sub("", message.visible_text))
+    else:
+        found = _RESULT_IN_TEXT.match(message.visible_text) if message.role == "user" else None
+    return found and found[0].strip()
