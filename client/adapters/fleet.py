@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from ...schemas.decisions import Decision
-from ...schemas.events import Event, Labels
+from ...schemas.events import Event, Family, Labels
 from .. import own_runs
 from ..connection import Connection, connection_from
 from ..emitter import Emitter
@@ -57,7 +57,9 @@ class FleetSupervisor(BaseSupervisor):
 
     def send(self, event: Event) -> None:
         self.subscriber.start()  # in a forked child, it has yet to
-        self.emitter.emit(event)
+        """A gateway refuses `family` events, so there the fleet app alone adds up descendants."""
+        if not (isinstance(event, Family) and self.emitter.connection.url):
+            self.emitter.emit(event)
 
     def standing(self, run: Run) -> Decision | None:
         """A run whose id got a suffix also obeys an operator's stop of the id that it asked for."""

@@ -12,6 +12,7 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import ensure_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
@@ -22,10 +23,11 @@ from .langchain_steps import (
     Handler,
     Result,
     aexecute,
+    error_reply,
     execute,
-    reporting_failure,
-    session_id_for,
+    requesting,
 )
+from .langgraph_nesting import noted_in, parent_for, session_id_for
 from .langgraph_node import WatchedToolNode
 from .runs import AgentStopped, BaseSupervisor, Run
 from .supervisor import Supervisor
@@ -61,7 +63,9 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
 
     def before_agent(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         thread = runtime.execution_info and runtime.execution_info.thread_id
-        return {"loopwarden_session": self.supervisor.start(thread and str(thread)).session_id}
+        config = ensure_config()
+        run = self.supervisor.start(thread and str(thread), parent=parent_for(config))
+        return {"loopwarden_session": noted_in(config, run).session_id}
 
     @hook_config(can_jump_to=["end"])
     def before_model(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
@@ -79,7 +83,7 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         run = self._run(request.state)
-        with reporting_failure(run, request.model):
+        with requesting(run, request.model):
             return _refused_request(run) or _reported(run, request, handler(_advised(run, request)))
 
     async def awrap_model_call(
@@ -88,7 +92,7 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         run = self._run(request.state)
-        with reporting_failure(run, request.model):
+        with requesting(run, request.model):
             return _refused_request(run) or _reported(
                 run, request, await handler(_advised(run, request))
             )
@@ -111,7 +115,9 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
         run.end("stopped" if refused else None)
 
     def _run(self, state: Mapping[str, Any]) -> Run:
-        return self.supervisor.run(state.get("loopwarden_session") or session_id_for(state, None))
+        session_id = state.get("loopwarden_session") or session_id_for(state, None)
+        config = ensure_config()
+        return noted_in(config, self.supervisor.run(session_id, parent=parent_for(config)))
 
 
 def _advised(run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -141,8 +147,4 @@ def _refused_request(run: Run) -> ModelResponse[Any] | None:
 
 def _refusal(run: Run, request: ToolCallRequest) -> ToolMessage | None:
     """An error reply, if a stop arrived while the model was thinking: each call needs a reply."""
-    if not run.stopped:
-        return None
-    call = request.tool_call
-    text = "Not run: Loopwarden has stopped this agent."
-    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+    return error_reply(request.tool_call) if run.stopped else None

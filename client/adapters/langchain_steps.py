@@ -1,37 +1,33 @@
-"""What the middleware and the tool node share: finding a run, and reporting calls and failures."""
+"""What the middleware and the tool node share: reporting calls and failed requests."""
 
-import uuid
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from .langchain_messages import is_from_a_person, messages_in, name_of
-from .runs import Run
+from .family import about_a_child
+from .langchain_messages import messages_in, name_of
+from .langchain_unwatched import add_to_config, reporting_replies
+from .runs import Run, stop_behind
+from .scopes import inside
 
 Result = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Result]
 AsyncHandler = Callable[[ToolCallRequest], Awaitable[Result]]
 
-
-def session_id_for(state: Any, thread: object, key: str = "messages") -> str:
-    """A session id for a graph that does not say where its runs begin."""
-    messages = messages_in(state, key)
-    asked = [*filter(is_from_a_person, messages)] or messages[:1]
-    if not asked:
-        return str(thread or uuid.uuid4().hex)
-    asked[-1].id = asked[-1].id or uuid.uuid4().hex
-    return f"{thread}/{asked[-1].id}" if thread else asked[-1].id
+NOT_RUN = "Not run: Loopwarden has stopped this agent."
 
 
 @contextmanager
-def reporting_failure(run: Run, model: object = None) -> Generator[None]:
+def requesting(run: Run, model: object = None) -> Generator[None]:
+    """Around a request whose reply the caller reports. A failure is reported here."""
     try:
-        yield
+        with reporting_replies(True):
+            yield
     except GraphBubbleUp:  # an interrupt
         raise
     except Exception as error:
@@ -41,18 +37,29 @@ def reporting_failure(run: Run, model: object = None) -> Generator[None]:
 
 def execute(run: Run, request: ToolCallRequest, handler: Handler) -> Result:
     try:
-        return _recorded(run, request, handler(request))
+        with _calling(run, request):
+            return _recorded(run, request, handler(request))
     except Exception as error:
-        _record_error(run, request, error)
-        raise
+        return _failed(run, request, error)
 
 
 async def aexecute(run: Run, request: ToolCallRequest, handler: AsyncHandler) -> Result:
     try:
-        return _recorded(run, request, await handler(request))
+        with _calling(run, request):
+            return _recorded(run, request, await handler(request))
     except Exception as error:
-        _record_error(run, request, error)
-        raise
+        return _failed(run, request, error)
+
+
+def error_reply(call: Mapping[str, Any], text: str = NOT_RUN) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+@contextmanager
+def _calling(run: Run, request: ToolCallRequest) -> Generator[None]:
+    add_to_config(getattr(cast(Any, request).runtime, "config", {}), run)
+    with inside(run), reporting_replies(False):
+        yield
 
 
 def _recorded(run: Run, request: ToolCallRequest, result: Result) -> Result:
@@ -72,6 +79,10 @@ def _reply_in(result: Result) -> ToolMessage | None:
     return last if isinstance(last, ToolMessage) else None
 
 
-def _record_error(run: Run, request: ToolCallRequest, error: Exception) -> None:
+def _failed(run: Run, request: ToolCallRequest, error: Exception) -> Result:
+    """A child's stop is the call's result. Any other error is raised again."""
+    if stop := stop_behind(error):
+        return _recorded(run, request, error_reply(request.tool_call, about_a_child(stop.reason)))
     if not isinstance(error, GraphBubbleUp):  # an interrupt: the call will be made again
         run.record(request.tool_call["name"], request.tool_call["args"], error)
+    raise error

@@ -23,10 +23,12 @@ from .langchain_steps import (
     Result,
     aexecute,
     execute,
-    reporting_failure,
-    session_id_for,
+    requesting,
 )
+from .langgraph_history import aanswering_open_calls, answering_open_calls, follows_a_refusal
+from .langgraph_nesting import run_of_graph
 from .runs import BaseSupervisor, Run
+from .scopes import inside
 from .supervisor import Supervisor
 
 Node = TypeVar("Node", bound=Callable[..., Any])
@@ -59,30 +61,39 @@ class WatchedToolNode(ToolNode):
 
         @wraps(node)
         def watched(state: Any, *args: Any, **options: Any) -> Any:
-            run, advised = self._before_request(state)
-            with reporting_failure(run):
-                return self._after_request(run, state, node(advised, *args, **options))
+            with answering_open_calls(ensure_config(), self._key):
+                run, advised = self._before_request(state)
+                with inside(run), requesting(run):
+                    return self._after_request(run, state, node(advised, *args, **options))
 
         @wraps(node)
         async def awatched(state: Any, *args: Any, **options: Any) -> Any:
-            run, advised = self._before_request(state)
-            with reporting_failure(run):
-                return self._after_request(run, state, await node(advised, *args, **options))
+            async with aanswering_open_calls(ensure_config(), self._key):
+                run, advised = self._before_request(state)
+                with inside(run), requesting(run):
+                    return self._after_request(run, state, await node(advised, *args, **options))
 
         return cast(Node, awatched if inspect.iscoroutinefunction(node) else watched)
 
     # The check is out here because `handle_tool_errors` would swallow a stop in the wrappers.
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        self._before_calls(input, config)
+        if follows_a_refusal(input, self._key):
+            return _no_update(input, self._key)
+        with answering_open_calls(ensure_config(config), self._key):
+            self._before_calls(input, ensure_config(config))
         return super().invoke(input, config, **options)
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
-        self._before_calls(input, config)
+        if follows_a_refusal(input, self._key):
+            return _no_update(input, self._key)
+        async with aanswering_open_calls(ensure_config(config), self._key):
+            self._before_calls(input, ensure_config(config))
         return await super().ainvoke(input, config, **options)
 
-    def _before_calls(self, state: Any, config: RunnableConfig | None) -> None:
+    def _before_calls(self, input: Any, config: RunnableConfig) -> None:
+        state = self._extract_state(input, config)  # a `Send` may bring only the calls
         run, messages = self._run(state, config), messages_in(state, self._key)
         replies = [*takewhile(lambda m: isinstance(m, AIMessage), reversed(messages))]
         report_answer(run, messages[: len(messages) - len(replies)])
@@ -111,9 +122,12 @@ class WatchedToolNode(ToolNode):
         run = self._run(request.state, cast(Any, request).runtime.config)
         return _annotated(run, await aexecute(run, request, handler))
 
-    def _run(self, state: Any, config: RunnableConfig | None) -> Run:
-        thread = (config or {}).get("configurable", {}).get("thread_id")
-        return self.supervisor.run(session_id_for(state, thread, self._key))
+    def _run(self, state: Any, config: RunnableConfig) -> Run:
+        return run_of_graph(self.supervisor, state, config, self._key)
+
+
+def _no_update(state: Any, key: str) -> Any:
+    return cast(Any, [] if type(state) is list else {key: []})
 
 
 def _with_messages(state: Any, key: str, messages: list[BaseMessage]) -> Any:

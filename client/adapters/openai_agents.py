@@ -5,13 +5,15 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import orjson
-from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, TResponseInputItem
+from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, Tool, TResponseInputItem
 from agents.models import get_default_model
 from agents.run_context import AgentHookContext
 from agents.tracing import get_current_trace
 
 from ..pricing import load_table
+from .openai_runner import current_invocation, watch_children
 from .runs import BaseSupervisor, Run
+from .scopes import enclosing_run
 from .supervisor import Supervisor
 
 _FAILED = "An error occurred while running the tool"  # all that the SDK says of any failure
@@ -36,7 +38,7 @@ class LoopwardenHooks(RunHooks[Any]):
 
     Calls are read from the model's replies and results from its next request. The tool hooks
     would miss calls that were rejected, handoffs, and the arguments of the built-in tools.
-    Hooks do not see the `RunConfig`: if that sets the model, give its name as `model`.
+    `model` names the model for its price, in place of the agent's or the `RunConfig`'s.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class LoopwardenHooks(RunHooks[Any]):
     ) -> None:
         self.supervisor = supervisor or Supervisor()
         self._session_id, self._model = session_id, model
-        self._runs = WeakKeyDictionary[RunContextWrapper[Any], _OpenRun]()
+        self._runs = WeakKeyDictionary[object, _OpenRun]()
         load_table()
 
     async def on_llm_start(
@@ -83,25 +85,37 @@ class LoopwardenHooks(RunHooks[Any]):
         if open_run.calls:
             open_run.run.check()  # a stop may have arrived while the model was thinking
 
+    async def on_tool_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool
+    ) -> None:
+        if invocation := current_invocation():
+            invocation.scope.run = self._open_run(context).run
+
     async def on_agent_end(
         self, context: AgentHookContext[Any], agent: Agent[Any], output: Any
     ) -> None:
-        # This context is a copy. A nested run shares the usage too, but began later.
-        if same := [run for run in self._runs if run.usage is context.usage]:
-            open_run = self._runs.pop(same[-1])
+        # This context is a copy of the run's, with the same usage.
+        alike = (key for key in self._runs if getattr(key, "usage", None) is context.usage)
+        if open_run := self._runs.pop(current_invocation() or next(alike, context), None):
             open_run.record_calls({})
             open_run.run.end()
 
     def _open_run(self, context: RunContextWrapper[Any]) -> _OpenRun:
-        if context not in self._runs:
+        invocation = current_invocation()  # None if a program has set a runner of its own
+        key = invocation or context
+        if key not in self._runs:
             name = self._session_id or getattr(get_current_trace(), "group_id", None)
-            self._runs[context] = _OpenRun(self.supervisor.start(name))
-        return self._runs[context]
+            run = self.supervisor.start(name, parent=enclosing_run())
+            self._runs[key] = _OpenRun(run)
+            if invocation:
+                invocation.run, invocation.hooks = run, self
+        return self._runs[key]
 
 
 def _model_of(agent: Agent[Any]) -> str | None:
     """The SDK's replies do not name their model. Each of its own model classes has a `model`."""
-    model = agent.model or get_default_model()
+    invocation = current_invocation()
+    model = (invocation and invocation.model) or agent.model or get_default_model()
     name = model if isinstance(model, str) else getattr(model, "model", None)
     return name if isinstance(name, str) else None
 
@@ -137,3 +151,6 @@ def _call(item: dict[str, Any]) -> tuple[str, object]:
         return tool, orjson.loads(args or "{}") if "arguments" in item else args
     except orjson.JSONDecodeError:
         return tool, args
+
+
+watch_children(LoopwardenHooks)

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, cast
 
-from pydantic_ai import AgentRunResult, RunContext
+from pydantic_ai import Agent, AgentRunResult, RunContext
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityOrdering,
     ModelFallback,
     RetryOnModelErrors,
+    WrapOutputProcessHandler,
     WrapRunHandler,
+    WrapToolExecuteHandler,
 )
-from pydantic_ai.exceptions import FallbackExceptionGroup
+from pydantic_ai.exceptions import FallbackExceptionGroup, ToolFailed
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -27,7 +30,9 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.usage import RequestUsage
 
 from ..pricing import load_table
-from .runs import BaseSupervisor, Run
+from .family import about_a_child
+from .runs import BaseSupervisor, Run, stop_behind
+from .scopes import enclosing_run, inside
 from .supervisor import Supervisor
 
 
@@ -63,9 +68,34 @@ class LoopwardenCapability(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        with self.supervisor.start(ctx.conversation_id) as self._run:
-            self._run.agent = self.supervisor.agent or (ctx.agent and ctx.agent.name)
+        # Not `with`: its scope would reach the caller's `run_stream` block, and other runs there.
+        self._run = self.supervisor.start(ctx.conversation_id, parent=enclosing_run())
+        self._run.agent = self.supervisor.agent or (ctx.agent and ctx.agent.name)
+        try:
             return await handler()
+        except Exception:
+            self._run.end("failure")
+            raise
+        finally:
+            self._run.end()
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, args: Any, handler: WrapToolExecuteHandler, **call: Any
+    ) -> Any:
+        try:
+            with inside(self._run):
+                return await handler(args)
+        except Exception as error:
+            if stop := stop_behind(error):
+                raise ToolFailed(about_a_child(stop.reason)) from error
+            raise
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output: Any, handler: WrapOutputProcessHandler, **call: Any
+    ) -> Any:
+        """An output function may hand the task to another agent."""
+        with inside(self._run):
+            return await handler(output)
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -141,6 +171,32 @@ class LoopwardenCapability(AbstractCapability[Any]):
             self._run.record(call.tool_name, _args(call), output, failed)
 
 
+def _watch_children() -> None:
+    """Give the capability to each agent that runs without it in a tool of a watched run.
+
+    Pydantic AI hands no capability down, and has no hook for all agents. Every run calls `iter`.
+    """
+    iterate = Agent[Any, Any].iter
+
+    @wraps(iterate)
+    def iter_watched(agent: Agent[Any, Any], *args: Any, **options: Any) -> Any:
+        if parent := enclosing_run():
+            given = [*(options.get("capabilities") or ())]
+            if not _has_loopwarden([agent.root_capability, *given]):
+                options["capabilities"] = [*given, LoopwardenCapability(parent.supervisor)]
+        return cast(Any, iterate)(agent, *args, **options)
+
+    cast(Any, Agent).iter = iter_watched
+
+
+def _has_loopwarden(capabilities: Sequence[object]) -> bool:
+    leaves: list[object] = []
+    for capability in capabilities:
+        if isinstance(capability, AbstractCapability):
+            cast(AbstractCapability[Any], capability).apply(leaves.append)
+    return any(isinstance(leaf, LoopwardenCapability) for leaf in leaves)
+
+
 def _spend(usage: RequestUsage) -> dict[str, Any]:
     return {
         "input_tokens": usage.input_tokens,
@@ -155,3 +211,6 @@ def _args(call: ToolCallPart) -> object:
         return call.args_as_dict(raise_if_invalid=True)
     except (ValueError, AssertionError):
         return call.args
+
+
+_watch_children()

@@ -1,6 +1,5 @@
 """One run of an agent, as every adapter reports it and asks about it."""
 
-import itertools
 import re
 import threading
 import time
@@ -8,18 +7,22 @@ import uuid
 from abc import ABC, abstractmethod
 from collections import deque
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias, cast
 
 from msgspec.structs import replace
 
+from ...detectors import Warden
 from ...schemas.decisions import Decision
 from ...schemas.errors import LoopwardenError
-from ...schemas.events import Event, ModelTurn, SessionEnd, ToolCall, UserTurn
+from ...schemas.events import Event, Family, ModelTurn, SessionEnd, SessionStart, ToolCall, UserTurn
 from .. import own_runs
 from ..pricing import Prices, prices_from
+from .family import RunFamily
+from .scopes import Scope, enclosing_run
 from .spend import GivenSpend
 
 Outcome = Literal["success", "failure", "stopped"]
+Parent: TypeAlias = "Run | Literal['auto'] | None"
 
 ADVICE_PREFIX = "[Loopwarden] "
 
@@ -43,6 +46,18 @@ class AgentStopped(LoopwardenError):
     def __str__(self) -> str:
         return f"Stopped by Loopwarden. {self.decision.reason}"
 
+    def __repr__(self) -> str:
+        """Some frameworks show this to the model. The decision's ids would differ every time."""
+        return f"AgentStopped({str(self)!r})"
+
+
+def stop_behind(error: BaseException | None) -> Decision | None:
+    """The decision, if the error is `AgentStopped` or a task group's wrapping of only that."""
+    if isinstance(error, BaseExceptionGroup):
+        stops = [*map(stop_behind, cast(BaseExceptionGroup[BaseException], error).exceptions)]
+        return stops[0] if all(stops) else None
+    return error.decision if isinstance(error, AgentStopped) else None
+
 
 class BaseSupervisor(ABC):
     """Keeps the runs in progress. One serves any number of agents, threads and event loops."""
@@ -57,20 +72,25 @@ class BaseSupervisor(ABC):
         self._swept_at = time.time()
         self._lock = threading.RLock()
 
-    def start(self, name: str | None = None) -> "Run":
-        """Begin a run. `name` is its session id, with a suffix while another run has that id."""
+    def start(self, name: str | None = None, *, parent: Parent = "auto") -> "Run":
+        """Begin a run. `name` is its session id, with a suffix while another run has that id.
+
+        Unless `parent` is a run or None, it is the child of the run in whose tool or `with` block
+        it begins. That run must have taken a step, so `with start() as a, start() as b` links none.
+        """
+        parent = _parent_from(parent)
         with self._lock:
             session_id = name[:400] if name else uuid.uuid4().hex
-            if session_id in self._runs:
+            if session_id in self._runs or (parent and parent.family.uses(session_id)):
                 session_id = f"{session_id}/{uuid.uuid4().hex[:8]}"
-            return self.run(session_id)
+            return self.run(session_id, parent=parent)
 
-    def run(self, session_id: str) -> "Run":
+    def run(self, session_id: str, *, parent: Parent = "auto") -> "Run":
         """The run in progress with this id, or else a new one."""
         with self._lock:
             self._sweep()
             if session_id not in self._runs:
-                self._runs[session_id] = Run(self, session_id)
+                self._runs[session_id] = Run(self, session_id, _parent_from(parent))
             return self._runs[session_id]
 
     def release(self, run: "Run") -> None:
@@ -108,12 +128,18 @@ class BaseSupervisor(ABC):
 class Run:
     """A session from its start to its end. As a context manager, it ends itself."""
 
-    def __init__(self, supervisor: BaseSupervisor, session_id: str) -> None:
+    def __init__(
+        self, supervisor: BaseSupervisor, session_id: str, parent: "Run | None" = None
+    ) -> None:
         self.session_id = session_id
         self.agent = supervisor.agent
         self.started_at = self.active_at = time.time()
-        self._supervisor, self._run_id = supervisor, supervisor.new_run_id(self.started_at)
-        self._seqs = itertools.count()
+        self.supervisor, self._run_id = supervisor, supervisor.new_run_id(self.started_at)
+        self.family = RunFamily(session_id, parent)
+        self.has_begun = False  # it has been checked, or has reported something
+        self._parent_id = parent and parent.session_id
+        self._scope: Scope | None = None
+        self._seq = 0
         self._replied_at: float | None = None
         self._given = GivenSpend(supervisor.prices)
         self._seen = deque[int](maxlen=_REMEMBERED)
@@ -125,23 +151,37 @@ class Run:
     @property
     def stopped(self) -> Decision | None:
         """The decision that stops the run, once there is one."""
+        if self.own_stop is None and (order := self.family.inherited_stop()):
+            with self._lock:
+                if self.own_stop is None:
+                    self._send(order)
+                    self._stop = self.own_stop or Warden().judge(self._placed(order))[0]
+        return self._stop
+
+    @property
+    def own_stop(self) -> Decision | None:
+        """The same, without asking whether an ancestor has been stopped."""
         if self._stop is None and (decision := self._standing) and decision.halts:
             self._stop = decision
         return self._stop
 
     @property
     def advice(self) -> str | None:
-        """What to tell the model, for as long as a warning stands."""
+        """What to tell the model, for as long as a warning stands, or once of a stopped child."""
         decision = self._standing
-        return ADVICE_PREFIX + decision.advice if decision else None
+        parts = [*self.family.child_stops.news, *([decision.advice] if decision else [])]
+        return ADVICE_PREFIX + "\n".join(parts) if parts else None
 
     @property
     def _standing(self) -> Decision | None:
-        return None if self._ended else self._supervisor.standing(self)
+        return None if self._ended else self.supervisor.standing(self)
 
     def check(self) -> str | None:
         """Ask before each request to the model. Returns `advice`, or confirms a stop and raises."""
-        self._send_given_spend()
+        with self._lock:
+            self.has_begun = True
+            self._send_given_spend()
+            self.family.child_stops.gather_news()
         if decision := self.stopped:
             self.end("stopped")
             raise AgentStopped(decision)
@@ -206,14 +246,18 @@ class Run:
     ) -> None:
         """Report a call with its result. An exception as `output` is a failure."""
         failed = True if isinstance(output, BaseException) else failed
+        output = _described(output)
         with self._lock:
+            if type(output) is str:
+                given, output = output, self.family.child_stops.without_reasons(output)
+                failed = True if output != given else failed
             self._send_given_spend()
             self.active_at, self._called_last = time.time(), True
             call = ToolCall(
                 session_id=self.session_id,
                 tool=_name(tool) or "unnamed",
                 args=args,
-                output=_described(output),
+                output=output,
                 status=None if failed is None else "error" if failed else "ok",
             )
             self._send(call, self._replied_at)
@@ -221,17 +265,33 @@ class Run:
     def end(self, outcome: Outcome | None = None) -> None:
         """End the run; later calls do nothing. With no `outcome`, it is recorded as unknown."""
         with self._lock:
+            if self._ended:
+                return
             self._send_given_spend()
+            stop = self.own_stop  # children that go on must still find it
             self._send(SessionEnd(session_id=self.session_id, outcome=outcome))
-            if self._run_id and not self._ended:
+            if self._run_id:
                 own_runs.end(self._run_id)
             self._ended = True
-        self._supervisor.release(self)
+        self.family.end(stop if outcome == "stopped" else None)
+        self.supervisor.release(self)
+
+    def send_totals(self, totals: Family) -> None:
+        """Report what the descendants have used. The core takes that only for a run it knows."""
+        with self._lock:
+            if not self._seq:
+                self._send(SessionStart(session_id=self.session_id))
+            if not self._ended:
+                self.supervisor.send(replace(totals, run_id=self._run_id, ts=time.time()))
 
     def __enter__(self) -> Self:
+        self._scope = Scope(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._scope:
+            self._scope.run = None
+            self._scope.leave()
         self.end("failure" if kind and issubclass(kind, Exception) else None)
 
     def _is_new(self, kind: type[Event], text: str) -> bool:
@@ -248,9 +308,27 @@ class Run:
                 self._send(turn, self._replied_at)
 
     def _send(self, event: Event, ts: float | None = None) -> None:
-        if not self._ended:
-            place = {"run_id": self._run_id, "seq": next(self._seqs), "ts": ts or time.time()}
-            self._supervisor.send(replace(event, agent=_name(self.agent), **place))
+        if self._ended:
+            return
+        event = self._placed(event, ts)
+        self._seq, self.has_begun = self._seq + 1, True
+        if self._parent_id:
+            event = self.supervisor.prices.priced(event)
+        self.supervisor.send(event)
+        self.family.pass_up(event, is_first=event.seq == 0)
+
+    def _placed(self, event: Event, ts: float | None = None) -> Event:
+        place = {"run_id": self._run_id, "seq": self._seq, "ts": ts or time.time()}
+        return replace(event, agent=_name(self.agent), parent_session_id=self._parent_id, **place)
+
+
+def _parent_from(given: object) -> Run | None:
+    if given == "auto":
+        run = enclosing_run()
+        return run if run and (run.has_begun or run.family.ancestors) else None
+    if given is None or isinstance(given, Run):
+        return given
+    raise LoopwardenError(f"`parent` is {given!r}; expected a Run, None or 'auto'")
 
 
 def _name(text: str | None) -> str | None:

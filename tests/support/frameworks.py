@@ -60,6 +60,22 @@ class Script:
         return search
 
 
+class Delegating(Script):
+    """Its `search` awaits `delegate(query)`, which runs other agents."""
+
+    def __init__(self, calls, delegate):
+        super().__init__(calls)
+        self.delegate = delegate
+
+    @property
+    def search(self):
+        async def search(query: str) -> str:
+            """Ask another agent."""
+            return str(await self.delegate(query))
+
+        return search
+
+
 def looping(**options):
     return Script(itertools.repeat({"query": "owls"}, 30), **options)
 

@@ -6,7 +6,16 @@ from loopwarden.client import AgentStopped, Connection, FleetSupervisor
 from loopwarden.schemas import ModelTurn, SessionEnd, decode_event
 from loopwarden.streams.broker import free_port
 from tests.support.docs import block_with, env_for, run_python
-from tests.support.frameworks import FRAMEWORKS, LARGE, Script, healthy, langchain, looping
+from tests.support.frameworks import (
+    FRAMEWORKS,
+    LARGE,
+    Delegating,
+    Script,
+    healthy,
+    langchain,
+    looping,
+    pydantic,
+)
 from tests.support.kafka import eventually, records
 
 
@@ -60,6 +69,30 @@ async def test_a_worker_stops_every_framework_at_a_cost_bound(connection, spawn,
     events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
     costs = {(type(e), e.cost_usd) for e in events if getattr(e, "cost_usd", None) is not None}
     assert costs == {(ModelTurn, 0.1)}
+
+
+async def test_a_family_shares_a_budget_and_a_stop_with_no_fleet_app(connection, spawn, tmp_path):
+    def think(script):
+        if len(script.prompts) == 5:
+            eventually(lambda: any(decision.halts for decision in heard), 120)
+
+    (policy := tmp_path / "policy.toml").write_text("[agents.lead.bounds]\nmax_cost_usd = 0.35\n")
+    spawn("worker", "--policy", policy)
+    heard, below = [], healthy(usage=LARGE, think=think)
+    with (
+        FleetSupervisor(connection, agent="lead", on_decision=heard.append) as supervisor,
+        FleetSupervisor(connection, agent="finder") as other,
+    ):
+        assert supervisor.subscriber.wait_ready(60)
+        above = Delegating([{"query": "owls"}], lambda task: langchain(below, other))
+        with pytest.raises(AgentStopped, match=r"Cost bound reached: \$0.40025") as stop:
+            await pydantic(above, supervisor)
+    assert len(below.searched) == 4
+    events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    ends = {(e.agent, e.parent_session_id, e.outcome) for e in events if type(e) is SessionEnd}
+    lead = stop.value.decision.session_id
+    assert ends == {("lead", None, "stopped"), ("finder", lead, "stopped")}
+    assert not records(connection, connection.topics.dead_letters)
 
 
 async def test_an_agent_carries_on_without_kafka():
