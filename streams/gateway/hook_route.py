@@ -7,15 +7,13 @@ next turn. When Kafka is away the call goes unreported and the agent carries on.
 import asyncio
 import logging
 import time
-from typing import Any
 
 import msgspec
 from aiohttp import web
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 from msgspec.structs import replace
 
 from ...client.kafka import KafkaUnavailable
-from ...history.readers.replies import name_of
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import SessionEnd
@@ -24,22 +22,22 @@ from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
 from .feed import DecisionFeed
 from .hooks import DIALECTS
-from .hooks.dialect import Answer, Dialect, HookCall, HookKind, Payload, context
+from .hooks.dialect import Answer, Dialect, not_guarding
+from .hooks.payload import HookKind, Payload
+from .hooks.reporter import Fields, Reporter
 from .publisher import EncodedEvent, Publisher
 
 log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 0.02  # for Kafka; an event that takes longer is still sent
-_REMEMBERED = 50_000  # ids of calls, and of decisions
-_DENIED = "Denied by Loopwarden"
-
-Fields = dict[str, Any]
+_REMEMBERED = 50_000  # ids of decisions
+_MOST_BYTES = 128 * 2**20  # for all reporters; the one that has been idle longest goes first
 
 
 class Hooks:
     def __init__(self, publisher: Publisher, feed: DecisionFeed) -> None:
         self._publisher, self._feed = publisher, feed
-        self._reported = FIFOCache[tuple[str, str], None](_REMEMBERED)
+        self._reporters = LRUCache[tuple[str, str], Reporter](_MOST_BYTES, _size_of)
         self._shown_to_model = FIFOCache[str, None](_REMEMBERED)  # ids of decisions
         self._deliveries = set[asyncio.Task[None]]()
 
@@ -52,66 +50,42 @@ class Hooks:
         kind = dialect.hook_kinds.get(payload.hook_event_name)
         if kind is None:
             return json_response({})
-        stop = self._stop(payload)
-        events = self._events(dialect, kind, payload, stop)
-        common = _identity(payload) | {"agent": request.query.get("agent") or dialect.name}
-        await self._report(await in_thread_if_large(body, lambda: self._encode(events, common)))
-        if kind == "prompt":
-            self._feed.user_turn(common["session_id"])
-        elif kind == "end":
-            self._feed.end_run(SessionEnd(session_id=common["session_id"]))
-        else:
-            return json_response(self._answer(dialect, kind, payload, stop))
-        return json_response({})
+        key = dialect.name, payload.session_id
+        reporter = self._reporters.get(key) or dialect.reporter(payload.session_id)
+        payload.agent_id = reporter.subagent_of(kind, payload)
+        stop = self._stop(payload.own_session_id, payload.session_id)
+        events = reporter.events(kind, payload, stop is not None, time.time())
+        self._reporters[key] = reporter
+        self._confirm_kills(events)
+        agent = request.query.get("agent") or dialect.name
+        await self._report(await in_thread_if_large(body, lambda: self._encode(events, agent)))
+        self._lift_decisions(events)
+        return json_response(self._answer(dialect, kind, payload, stop, reporter))
 
-    def _stop(self, payload: Payload) -> Decision | None:
-        """What halts the session or, for a subagent, its parent. It has the stop's own reason."""
-        own = self._feed.check_in(_identity(payload)["session_id"])
-        parent = self._feed.check_in(payload.session_id)
-        for in_force in (own, parent):
+    def _stop(self, *session_ids: str) -> Decision | None:
+        """What halts the first of these sessions to be halted. It has the stop's own reason."""
+        for in_force in [self._feed.check_in(session_id) for session_id in session_ids]:
             if in_force and in_force[-1].halts:
                 return replace(in_force[-1], reason=in_force[0].reason)
         return None
 
-    def _events(
-        self, dialect: Dialect, kind: HookKind, payload: Payload, stop: Decision | None
-    ) -> list[Fields]:
-        match kind:
-            case "prompt":
-                return [{"type": "user_turn"}]
-            case "reply":
-                text, model = payload.last_assistant_message, name_of(payload.model)
-                return [{"type": "model_turn", "text": text, "model": model}]
-            case "end":
-                killed = stop is not None and stop.is_kill
-                return [{"type": "session_end", "outcome": "stopped" if killed else None}]
-            case "before_call":  # a denied call gets no later hook, and a denied loop must count
-                return [self._call(payload, payload, _DENIED, True)] if stop else []
-            case "after_call":
-                return [self._call(payload, payload, *dialect.result(payload))]
-            case "after_batch":
-                return [
-                    self._call(payload, call, call.tool_response, None)
-                    for call in payload.tool_calls
-                    if call.tool_use_id
-                    and (payload.session_id, call.tool_use_id) not in self._reported
-                ]
+    def _confirm_kills(self, events: list[Fields]) -> None:
+        for event in events:
+            if event.get("type") == "session_end":
+                own = event["session_id"]
+                stop = self._stop(own, event.get("parent_session_id", own))
+                event["outcome"] = "stopped" if stop and stop.is_kill else None
 
-    def _call(self, payload: Payload, call: HookCall, output: Any, failed: bool | None) -> Fields:
-        if call.tool_use_id:
-            self._reported[payload.session_id[:512], call.tool_use_id[:512]] = None
-        return {
-            "id": call.tool_use_id or None,
-            "tool": call.tool_name,
-            "args": _without_description(call.tool_input),
-            "output": output,
-            "status": {True: "error", False: "ok", None: None}[failed],
-        }
+    def _lift_decisions(self, events: list[Fields]) -> None:
+        for event in events:
+            if event.get("type") == "user_turn":
+                self._feed.user_turn(event["session_id"])
+            elif event.get("type") == "session_end":
+                self._feed.end_run(SessionEnd(session_id=event["session_id"]))
 
-    def _encode(self, events: list[Fields], common: Fields) -> list[EncodedEvent]:
-        common = common | {"ts": time.time()}
+    def _encode(self, events: list[Fields], agent: str) -> list[EncodedEvent]:
         try:
-            return [self._publisher.prepare(event_from(common | fields)) for fields in events]
+            return [self._publisher.prepare(event_from(each | {"agent": agent})) for each in events]
         except InvalidEvent as error:
             raise Refusal(400, f"the hook's payload makes no valid event: {error}") from None
 
@@ -129,18 +103,25 @@ class Hooks:
             log.warning("A hook's event may be lost", extra={"why": str(error)})
 
     def _answer(
-        self, dialect: Dialect, kind: HookKind, payload: Payload, stop: Decision | None
+        self,
+        dialect: Dialect,
+        kind: HookKind,
+        payload: Payload,
+        stop: Decision | None,
+        reporter: Reporter,
     ) -> Answer:
         """`{}` if all is well: an explicit "allow" would skip the CLI's own permission prompt."""
-        hook = payload.hook_event_name
-        if stop and (answer := dialect.halt(hook, stop)):
+        if kind == "prompt" and self._publisher.trouble:
+            return not_guarding("its gateway cannot reach Kafka")
+        if stop and (answer := dialect.halt(payload.hook_event_name, stop)):
             return answer
-        in_force = self._feed.check_in(_identity(payload)["session_id"])
-        latest = in_force[-1] if in_force else None
-        if latest and kind in dialect.takes_context_at and latest.id not in self._shown_to_model:
-            self._shown_to_model[latest.id] = None
-            return context(hook, latest)
-        return {}
+        in_force = self._feed.check_in(payload.own_session_id)
+        if not in_force or in_force[-1].id in self._shown_to_model:
+            return {}
+        is_retry = kind == "before_call" and reporter.is_retry(payload)
+        if answer := dialect.tell_model(payload, in_force[-1], is_retry):
+            self._shown_to_model[in_force[-1].id] = None
+        return answer or {}
 
 
 def _payload(body: bytes) -> Payload:
@@ -150,17 +131,5 @@ def _payload(body: bytes) -> Payload:
         raise Refusal(400, f"not a hook's payload: {error!s:.300}") from None
 
 
-def _identity(payload: Payload) -> Fields:
-    """A subagent has calls and loops of its own, so it is a session of its own."""
-    if not payload.agent_id:
-        return {"session_id": payload.session_id}
-    own = f"{payload.session_id}/{payload.agent_id}"
-    return {"session_id": own, "parent_session_id": payload.session_id}
-
-
-def _without_description(args: Any) -> Any:
-    """The model describes a shell command in new words each time."""
-    named: Fields = args
-    if type(args) is dict and "command" in named:
-        return {name: value for name, value in named.items() if name != "description"}
-    return named
+def _size_of(reporter: Reporter) -> int:
+    return min(reporter.size(), _MOST_BYTES)

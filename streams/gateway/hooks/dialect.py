@@ -1,37 +1,19 @@
 """What the hooks of all CLIs have in common, and the interface for what differs."""
 
+import json
 import shlex
 from abc import ABC, abstractmethod
-from typing import Any, Literal
-
-from msgspec import Struct
+from typing import Any
 
 from ....schemas.decisions import Decision
+from .payload import HookKind, Payload
+from .reporter import Reporter
 
 Answer = dict[str, Any]
-HookKind = Literal["prompt", "before_call", "after_call", "after_batch", "reply", "end"]
 
 TIMEOUT_SECONDS = 2  # after this the CLI goes on without us
 _MOST_TEXT = 4000  # Claude Code cuts at 10,000
-
-
-class HookCall(Struct, kw_only=True):
-    tool_name: str = ""
-    tool_input: Any = None
-    tool_use_id: str | None = None
-    tool_response: Any = None
-    error: Any = None
-
-
-class Payload(HookCall, kw_only=True):
-    """What a CLI sends. Other fields are ignored, the prompt among them."""
-
-    session_id: str
-    hook_event_name: str
-    agent_id: str | None = None  # of a subagent
-    tool_calls: list[HookCall] = []
-    last_assistant_message: Any = None
-    model: Any = None
+_NO_GATEWAY = "its gateway is away, or refused the hook (is LOOPWARDEN_TOKEN right?)"
 
 
 class Dialect(ABC):
@@ -40,22 +22,31 @@ class Dialect(ABC):
     setup_note: str = ""
     hook_kinds: dict[str, HookKind]  # by the CLI's name for the hook
     takes_context_at: tuple[HookKind, ...]  # when added context reaches the model
-
-    @abstractmethod
-    def result(self, call: HookCall) -> tuple[Any, bool | None]:
-        """The call's output without what changes every time, and whether it failed, if known."""
+    reporter: type[Reporter]
 
     @abstractmethod
     def halt(self, hook: str, stop: Decision) -> Answer | None:
         """What best stops the run at this hook, if anything does."""
 
     @abstractmethod
-    def handler(self, url: str, with_token: bool) -> dict[str, Any]:
+    def handler(self, kind: HookKind, url: str, with_token: bool) -> dict[str, Any]:
         """The entry of the CLI's settings that calls the gateway."""
 
+    def tell_model(self, payload: Payload, decision: Decision, is_retry: bool) -> Answer | None:
+        """What shows the decision to the model at this hook, if anything does.
+
+        `is_retry` says that the hook comes before a call whose last attempt got no result.
+        """
+        hook = payload.hook_event_name
+        return context(hook, decision) if self.hook_kinds[hook] in self.takes_context_at else None
+
     def settings(self, url: str, with_token: bool) -> dict[str, Any]:
-        entry = [{"hooks": [self.handler(url, with_token)]}]
-        return {"hooks": dict.fromkeys(self.hook_kinds, entry)}
+        return {
+            "hooks": {
+                hook: [{"hooks": [self.handler(kind, url, with_token)]}]
+                for hook, kind in self.hook_kinds.items()
+            }
+        }
 
 
 def explained(decision: Decision) -> str:
@@ -78,10 +69,19 @@ def end_run(stop: Decision) -> Answer:
     return {"continue": False, "stopReason": reason[:_MOST_TEXT]}
 
 
-def curl(url: str, with_token: bool) -> str:
-    """A command that answers `{}` and exits 0 whatever goes wrong: exit 2 would block the call."""
+def not_guarding(cause: str) -> Answer:
+    """For the person."""
+    return {"systemMessage": f"Loopwarden is not guarding: {cause}. Run loopwarden doctor."}
+
+
+def curl(url: str, with_token: bool, kind: HookKind | None = None) -> str:
+    """A command that exits 0 whatever goes wrong: exit 2 would block the call.
+
+    The person is told of a failure where a turn begins or ends, not at every call.
+    """
     token = ' -H "Authorization: Bearer $LOOPWARDEN_TOKEN"' if with_token else ""
+    on_failure = not_guarding(_NO_GATEWAY) if kind in ("prompt", "last_reply") else {}
     return (
-        f"curl -gsf -m {TIMEOUT_SECONDS} -H 'Content-Type: application/json'{token} "
-        f"--data-binary @- {shlex.quote(url)} || echo '{{}}'"
+        f"curl -gsSf -m {TIMEOUT_SECONDS} -H 'Content-Type: application/json'{token} "
+        f"--data-binary @- {shlex.quote(url)} || echo {shlex.quote(json.dumps(on_failure))}"
     )

@@ -1,17 +1,19 @@
 """Gemini CLI.
 
-`continue: false` ends the run before or after a tool. Context added before a tool is dropped, so
-a warning waits for the tool to finish.
+`continue: false` ends the run at any hook. Context added before a tool is dropped, and a call that
+is denied or invalid gets no hook after it, so a warning about those goes into the next request.
 """
 
-import re
 from typing import Any
 
+from ....history.readers.content import fields, objects
 from ....schemas.decisions import Decision
-from .dialect import TIMEOUT_SECONDS, Answer, Dialect, HookCall, curl, end_run
+from .dialect import TIMEOUT_SECONDS, Answer, Dialect, curl, end_run, explained
+from .gemini_reporter import GeminiReporter
+from .payload import HookKind, Payload
 
-_WRAPPING = re.compile(r"^(?:</?untrusted_context>|Process Group PGID: .*)$\n?", re.MULTILINE)
-_FAILED = re.compile(r"^Exit Code: -?[1-9]\d*$", re.MULTILINE)
+# AfterModel runs for every chunk of a reply, and holds it up. Only the last is sent.
+_LAST_CHUNK_ONLY = """chunk=$(grep -aF '"finishReason":') || exit 0; printf %s "$chunk" | """
 
 
 class GeminiDialect(Dialect):
@@ -19,26 +21,33 @@ class GeminiDialect(Dialect):
     settings_file = "~/.gemini/settings.json, or .gemini/settings.json in a project"
     hook_kinds = {
         "BeforeAgent": "prompt",
+        "BeforeModel": "before_model",
+        "AfterModel": "after_model",
         "BeforeTool": "before_call",
         "AfterTool": "after_call",
         "SessionEnd": "end",
     }
     takes_context_at = ("after_call",)
-
-    def result(self, call: HookCall) -> tuple[Any, bool | None]:
-        response: Any = call.tool_response
-        match call.tool_response:
-            case {"llmContent": str(text)}:
-                exited = call.tool_name == "run_shell_command" and _FAILED.search(text)
-                return _WRAPPING.sub("", text).rstrip("\n"), bool(exited or response.get("error"))
-            case {"llmContent": _}:
-                return response["llmContent"], bool(response.get("error"))
-            case _:
-                return response, None
+    reporter = GeminiReporter
 
     def halt(self, hook: str, stop: Decision) -> Answer | None:
-        return end_run(stop) if hook in ("BeforeTool", "AfterTool") else None
+        return end_run(stop) if hook in ("BeforeModel", "BeforeTool", "AfterTool") else None
 
-    def handler(self, url: str, with_token: bool) -> dict[str, Any]:
+    def tell_model(self, payload: Payload, decision: Decision, is_retry: bool) -> Answer | None:
+        hook = payload.hook_event_name
+        if is_retry:  # with no BeforeModel hook, a denial's reason is all that the model would see
+            return {"decision": "deny", "reason": explained(decision)}
+        if hook == "BeforeModel" and (said := objects(fields(payload.llm_request).get("messages"))):
+            request = {"messages": [*said, {"role": "user", "content": explained(decision)}]}
+            return {"hookSpecificOutput": {"hookEventName": hook, "llm_request": request}}
+        return super().tell_model(payload, decision, is_retry)
+
+    def handler(self, kind: HookKind, url: str, with_token: bool) -> dict[str, Any]:
+        command = (_LAST_CHUNK_ONLY if kind == "after_model" else "") + curl(url, with_token, kind)
         milliseconds = (TIMEOUT_SECONDS + 1) * 1000
-        return {"type": "command", "command": curl(url, with_token), "timeout": milliseconds}
+        return {
+            "type": "command",
+            "name": "loopwarden",
+            "command": command,
+            "timeout": milliseconds,
+        }
