@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from ..schemas.errors import LoopwardenError
 from ..schemas.topics import Topics
 from .extras import has_extra, require_extra
+from .problems import Refused
 
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _BOTH = "both a broker and a gateway's URL are given; expected one of them"
@@ -96,7 +97,7 @@ class Connection:
                 context.load_cert_chain(self.tls_cert, self.tls_key)
         except OSError as error:
             names = ", ".join(filter(None, (self.tls_ca, self.tls_cert, self.tls_key)))
-            raise LoopwardenError(f"cannot load the TLS files {names}: {error}") from None
+            raise Refused(f"cannot load the TLS files {names}: {error}") from None
         return context
 
     def client_options(self) -> dict[str, Any]:
@@ -134,6 +135,8 @@ def connection_from(connection: Connection | None, **settings: str | None) -> Co
         connection = replace(connection, **given)
     if connection.url is None:
         require_extra("kafka", connection.place, "name a gateway in url= or LOOPWARDEN_URL")
+    elif connection.token is None:
+        connection = replace(connection, token=os.environ.get("LOOPWARDEN_TOKEN") or None)
     return connection
 
 

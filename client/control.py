@@ -16,13 +16,12 @@ from .connection import Connection
 from .kafka import OUTAGE_ERRORS, Record, consumer, partitions_of, wait_for_kafka
 from .log_clock import LogClock
 from .recent_dict import RecentDict
-from .source import REMEMBERED, Listener
+from .source import REMEMBERED, REMEMBERED_SECONDS, Listener
 from .topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
 _POLL_MS = 150
-_REMEMBERED_SECONDS = 30 * 24 * 3600  # workers use an id again only after longer than this
 
 
 class KafkaSource:
@@ -125,7 +124,7 @@ class _Reader:
         published, now = record.timestamp / 1000, time.time()
         if record.offset >= self.new_from.get(record.partition, 0):
             self._clock.measure(published, now, unread=time.monotonic() - self._polled_before)
-        if decision.id in self._seen and published - self._seen[decision.id] < _REMEMBERED_SECONDS:
+        if decision.id in self._seen and published - self._seen[decision.id] < REMEMBERED_SECONDS:
             return None
         self._seen[decision.id] = published
         caused = dict(record.headers).get(CAUSED_AT_HEADER) or b""

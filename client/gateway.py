@@ -2,13 +2,13 @@
 
 import socket
 import ssl
+import urllib.request
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
 from typing import Any, cast
 from urllib.parse import SplitResult, quote, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import orjson
 
@@ -41,9 +41,7 @@ class Gateway:
         self._proxy = _proxy_for(self._url)
         self._link: HTTPConnection | None = None
         self._socket: socket.socket | None = None
-        self._tls: ssl.SSLContext | None = None
-        if self._url.scheme == "https":
-            self._tls = connection.ssl_context() or ssl.create_default_context()
+        self._is_https = self._url.scheme == "https"
 
     def request(
         self, method: str, route: str, headers: Headers, body: bytes | None = None
@@ -79,12 +77,15 @@ class Gateway:
         self.close()
         peer = self._proxy or self._url
         address = peer.hostname or "", peer.port or (443 if peer.scheme == "https" else 80)
-        if self._tls is None:
+        if not self._is_https:
             link = HTTPConnection(*address, self._timeout)
         else:
-            link = HTTPSConnection(*address, timeout=self._timeout, context=self._tls)
+            context = self._connection.ssl_context()
+            link = HTTPSConnection(*address, timeout=self._timeout, context=context)
             if self._proxy:
-                link.set_tunnel(self._url.hostname or "", self._url.port, _login(self._proxy))
+                link.set_tunnel(
+                    self._url.hostname or "", self._url.port or 443, _login(self._proxy)
+                )
         cast(Any, link)._create_connection = _open_socket
         self._link = link
         try:
@@ -111,7 +112,7 @@ class Gateway:
         sent: dict[str, str | bytes] = {"User-Agent": "loopwarden-client", **headers}
         if token := self._connection.token:
             sent["Authorization"] = f"Bearer {token.strip()}".encode()
-        if self._proxy and not self._tls:
+        if self._proxy and not self._is_https:
             target, sent = f"http://{self._url.netloc}{target}", sent | _login(self._proxy)
         with suppress(ConnectionError, ssl.SSLEOFError):  # a refusal may not wait for the body
             link.request(method, target, body, sent)
@@ -138,8 +139,10 @@ def _open_socket(address: tuple[str, int], timeout: float, _source: object) -> s
 
 
 def _proxy_for(url: SplitResult) -> SplitResult | None:
-    proxy = getproxies().get(url.scheme)
-    if not proxy or url.hostname in _OWN_HOST or proxy_bypass(url.netloc):
+    """By the variables alone: on macOS, asking the system crashes a forked child."""
+    variables = cast(Any, urllib.request)
+    proxy: str | None = variables.getproxies_environment().get(url.scheme)
+    if not proxy or url.hostname in _OWN_HOST or variables.proxy_bypass_environment(url.netloc):
         return None
     return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPResponse
+from itertools import takewhile
 
 from ..schemas.errors import InvalidDecision
 from ..schemas.wire import MAX_EVENT_BYTES, decode_decision
@@ -16,7 +17,7 @@ from .connection import Connection
 from .forks import keep_inherited
 from .gateway import Gateway, GatewayUnavailable, read_answer
 from .recent_dict import RecentDict
-from .source import REMEMBERED, Listener
+from .source import REMEMBERED, REMEMBERED_SECONDS, Listener
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class GatewaySource:
         self._connection = connection
         self._gateway = Gateway(connection, SILENCE_SECONDS)
         self._last_id = ""
-        self._seen = RecentDict[str, None](REMEMBERED)
+        self._seen = RecentDict[str, float](REMEMBERED)
 
     async def listen(self, listener: Listener) -> None:
         cancelled = threading.Event()
@@ -49,22 +50,39 @@ class GatewaySource:
 
     def _read(self, listener: Listener, cancelled: threading.Event) -> None:
         with closing(self._gateway), self._open() as stream:
-            standing: list[Received] = []
-            for message in _messages(stream):
-                if cancelled.is_set():
-                    return
-                kind, received = message.get(b"event"), _received(message)
-                if kind == b"ready":
-                    if b"reset" in message or standing or not self._last_id:
-                        self._start_from(standing, listener)
-                    listener.caught_up()
-                elif received and kind == b"standing":
-                    standing.append(received)
-                elif received:
-                    listener.receive(received)
-                    self._seen[received.decision.id] = None
-                self._last_id = message.get(b"id", b"").decode(errors="replace") or self._last_id
+            messages = takewhile(lambda _: not cancelled.is_set(), _messages(stream))
+            self._read_opening(messages, listener)
+            for message in messages:
+                self._take(message, listener)
         raise GatewayUnavailable("it closed the connection")
+
+    def _read_opening(self, messages: Iterator[Message], listener: Listener) -> None:
+        """It holds what we missed or, if the gateway cannot tell that, all that is in force."""
+        standing: list[Received] = []
+        for message in messages:
+            if message.get(b"event") == b"standing":
+                standing += filter(None, [_received(message)])
+            elif message.get(b"event") == b"ready":
+                if b"reset" in message or standing or not self._last_id:
+                    self._start_from(standing, listener)
+                self._take(message, listener)
+                listener.caught_up()
+                return
+            elif b"" in message:
+                listener.waiting("it is itself waiting for Kafka")
+            else:
+                self._take(message, listener)
+
+    def _take(self, message: Message, listener: Listener) -> None:
+        if received := _received(message):
+            self._pass_on(received, listener)
+        self._last_id = message.get(b"id", b"").decode(errors="replace") or self._last_id
+
+    def _pass_on(self, received: Received, listener: Listener) -> None:
+        seen_at = self._seen.get(received.decision.id)
+        if seen_at is None or received.at - seen_at >= REMEMBERED_SECONDS:
+            listener.receive(received)
+            self._seen[received.decision.id] = received.at
 
     def _open(self) -> HTTPResponse:
         resume = {"Last-Event-ID": self._last_id.encode()} if self._last_id else {}
@@ -75,12 +93,9 @@ class GatewaySource:
             raise self._gateway.error_for(response, read_answer(response))
 
     def _start_from(self, standing: list[Received], listener: Listener) -> None:
-        """The gateway cannot tell us what we missed, so it has listed all that is in force."""
         listener.keep_only({each.decision.id for each in standing})
         for each in standing:
-            if each.decision.id not in self._seen:
-                listener.receive(each)
-                self._seen[each.decision.id] = None
+            self._pass_on(each, listener)
 
 
 def _messages(stream: HTTPResponse) -> Iterator[Message]:
@@ -106,5 +121,5 @@ def _received(message: Message) -> Received | None:
     if b"age" in message:
         caused_at = now - float(message[b"age"])
     else:  # a gateway of release 0.1.0
-        caused_at = min(decision.ts or 0.0, now) if b"event" in message else now
+        caused_at = min(decision.ts or 0.0, now) if message.get(b"event") == b"standing" else now
     return Received(decision, now, own_runs.within_its_run(decision, caused_at))

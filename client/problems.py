@@ -10,7 +10,7 @@ _EVERY_SECONDS = 60.0
 
 
 class Refused(LoopwardenError):
-    """Kafka or the gateway will not serve us until a setting is changed."""
+    """Kafka or the gateway cannot be used until a setting is changed."""
 
 
 class ProblemLog:

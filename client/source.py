@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from .active import Received
 
 REMEMBERED = 100_000  # ids of decisions, for dropping duplicates
+REMEMBERED_SECONDS = 30 * 24 * 3600  # workers use an id again only after longer than this
 
 
 class Listener(NamedTuple):

@@ -43,6 +43,7 @@ def test_shadow_decisions_are_read_from_kafka_whatever_the_variable(monkeypatch)
 def test_the_token_comes_from_its_variable_and_is_not_shown(monkeypatch):
     monkeypatch.setenv("LOOPWARDEN_TOKEN", "hunter2")
     connection = Emitter(url=URL).connection
+    assert Emitter(Connection(url=URL)).connection == connection
     assert connection.token == "hunter2" and "hunter2" not in repr(connection)
 
 

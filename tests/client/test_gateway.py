@@ -8,8 +8,10 @@ import pytest
 
 from loopwarden.client import Connection, Emitter, Subscriber, gateway_sender, gateway_source
 from loopwarden.schemas import LoopwardenError
+from loopwarden.streams.broker import free_port
 from tests.support.control import announce, decision
 from tests.support.docs import env_for, run_python
+from tests.support.gateway import GatewayThread
 from tests.support.kafka import eventually
 from tests.support.proxy import Proxy
 
@@ -129,7 +131,8 @@ def test_a_refusal_is_an_error_in_the_log(gateway, caplog, path, token, said):
 def test_https_needs_a_certificate_that_is_trusted(gateway, tmp_path, caplog):
     subprocess.run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=proxy "
-        "-keyout key.pem -out ca.pem -addext subjectAltName=IP:127.0.0.1".split(),
+        "-keyout key.pem -out ca.pem -addext subjectAltName=IP:127.0.0.1",
+        shell=True,
         cwd=tmp_path,
         check=True,
     )
@@ -167,6 +170,18 @@ def test_a_program_exits_though_the_gateway_hangs_and_it_closes_nothing(proxy):
         print(Subscriber().start().wait_ready(60), "aiokafka" in sys.modules)
     """
     assert run_python(code, env_for(Connection(url=proxy.url))) == "True False\n"
+
+
+def test_a_subscriber_says_so_if_the_gateway_has_no_kafka(monkeypatch, caplog):
+    monkeypatch.setattr("loopwarden.streams.gateway.decisions._HEARTBEAT_SECONDS", 0.05)
+    gateway = GatewayThread(Connection(broker=f"127.0.0.1:{free_port()}")).start(health=503)
+    subscriber = Subscriber(url=gateway.url).start()
+    try:
+        eventually(lambda: "it is itself waiting for Kafka" in caplog.text)
+        assert not subscriber.wait_ready(0)
+    finally:
+        subscriber.close()
+        gateway.stop()
 
 
 def test_shadow_decisions_need_kafka():

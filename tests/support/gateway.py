@@ -11,7 +11,7 @@ from loopwarden.client.connection import Connection
 from loopwarden.schemas import decode_event
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.gateway.service import GatewaySettings, run_gateway
-from tests.support.kafka import eventually, records
+from tests.support.kafka import decisions, eventually, records
 from tests.support.processes import Process, environment
 
 
@@ -75,12 +75,12 @@ class GatewayThread(Gateway):
 
     _thread = None
 
-    def start(self, **settings):
+    def start(self, health=200, **settings):
         self.route = Connection(url=self.url, token=settings.get("token"))
         settings = GatewaySettings(port=self.port, **settings)
         self._thread = Background("gateway", lambda: run_gateway(self.connection, settings))
         self._thread.start()
-        return self.wait_until(200)
+        return self.wait_until(health)
 
     def stop(self):
         if self._thread:
@@ -109,6 +109,22 @@ def _messages(lines):
 
 def next_decision(stream):
     return next(message["data"] for message in stream if "data" in message)
+
+
+def judged(gateway, session_id):
+    """The session's decisions, once the worker has got through all that was sent for it.
+
+    It knows that by the stop that it orders for the session, so the test must be done with it.
+    """
+    marker = {"session_id": session_id, "type": "stop", "reason": unique("marker")}
+    gateway.post("/v1/events", [{"session_id": session_id, "type": "session_start"}, marker])
+
+    def up_to_the_marker():
+        own = [each for each in decisions(gateway.connection) if each.session_id == session_id]
+        return own and marker["reason"] in own[-1].reason and own
+
+    made = eventually(up_to_the_marker)[:-1]
+    return [each for each in made if each.reason != "A new run has begun"]
 
 
 def unique(name):
