@@ -1,4 +1,4 @@
-"""The bodies of requests and responses of model APIs, and the log records that hold them."""
+"""The bodies of requests and responses of model APIs."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +7,7 @@ from .api_chat import chat_message
 from .api_gemini import content_message, gemini_usage
 from .api_message import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Message, spelled
 from .api_responses import item_message
-from .content import amount, arguments, fields, first_object, objects
+from .content import amount, fields, first_object, objects
 from .replies import Usage
 from .source import Record
 
@@ -41,7 +41,7 @@ def request_of(body: Record) -> Body | None:
         return None
     found = body[name]
     records = [{"role": "user", "content": found}] if type(found) is str else objects(found)
-    request = Body(_LISTS[name], [*filter(None, map(message_of, records))], _model_name(model))
+    request = Body(_LISTS[name], [*filter(None, map(message_of, records))], model_name(model))
     if request.api == CHAT and not body.keys().isdisjoint(("modelId", "inferenceConfig")):
         request.api = BEDROCK
     if request.api == RESPONSES:
@@ -100,7 +100,7 @@ def _has_items(output: Any) -> bool:
 def _responses_response(body: Record) -> Body:
     messages = [*map(item_message, objects(body.get("output")))]
     if error := body.get("error"):
-        messages.append(_failure(error))
+        messages.append(failure(error))
     elif not messages and body.get("status") not in ("in_progress", "queued"):
         messages.append(Message("assistant"))
     return Body(RESPONSES, messages)
@@ -123,69 +123,10 @@ def _bedrock_usage(usage: Record) -> Usage:
     return Usage(given + read + written, read, output)
 
 
-def _failure(error: Any) -> Message:
+def failure(error: Any) -> Message:
     return Message("assistant", error=fields(error).get("message") or error, is_response=True)
 
 
-def _model_name(model: object) -> object:
+def model_name(model: object) -> object:
     """Bedrock may give an ARN, which ends with the name."""
     return model.rpartition("/")[2] if type(model) is str and model.startswith("arn:") else model
-
-
-def bodies_in(record: Record) -> tuple[Body | None, Body | None]:
-    """The request and the response in a record of a log. It may also be just one of the two."""
-    asked, answered = _request_holders(record), _response_holders(record)
-    request = next(filter(None, map(request_of, asked)), None)
-    is_message = "role" in record  # an Anthropic response looks just like one
-    response = next(filter(None, map(response_of, answered[is_message:])), None)
-    errors = (each.get("error") or each.get("errorCode") for each in answered)
-    if request and not response and (error := next(filter(None, errors), None)):
-        response = Body(request.api, [_failure(error)])
-    if "modelId" in record and fields(record.get("input")):
-        request = _bedrock_invocation(record, request)
-    for message in response.messages if response else ():
-        message.time = message.time or record.get("timestamp")
-        message.model = message.model or _model_name(record.get("modelId"))
-    return request, response
-
-
-def _bedrock_invocation(record: Record, request: Body | None) -> Body:
-    """A record of Bedrock's log. It may hold no conversation, or leave a large body out."""
-    messages = request.messages if request else []
-    if any(fields(record.get(side)).get(f"{side}BodyS3Path") for side in ("input", "output")):
-        messages.append(Message("system", unknown=["body that is stored apart, in S3"]))
-    return Body(BEDROCK, messages, _model_name(record["modelId"]))
-
-
-def _request_holders(record: Record) -> list[Record]:
-    request, logged = record.get("request"), fields(record.get("input")).get("inputBodyJson")
-    inner = (request, record.get("body"), fields(request).get("body"), logged)
-    return [record, *(fields(arguments(each)) for each in inner if each)]
-
-
-def _response_holders(record: Record) -> list[Record]:
-    response = record.get("response")
-    logged = arguments(fields(record.get("output")).get("outputBodyJson"))
-    inner = (response, fields(response).get("body"), _anthropic_stream(objects(logged)) or logged)
-    return [record, *(fields(arguments(each)) for each in inner if each)]
-
-
-def _anthropic_stream(chunks: list[Record]) -> Record:
-    """The whole response. Bedrock logs a streamed one chunk by chunk."""
-    response: Record = {}
-    blocks: dict[str, Record] = {}
-    for chunk in chunks:
-        index, delta = str(chunk.get("index")), fields(chunk.get("delta"))
-        if chunk.get("type") == "message_start":
-            response = {"stop_reason": None} | fields(chunk.get("message"))
-        elif chunk.get("type") == "message_delta":
-            response["usage"] = fields(response.get("usage")) | fields(chunk.get("usage"))
-        elif "content_block" in chunk:
-            blocks[index] = dict(fields(chunk["content_block"]))
-        elif index in blocks:
-            for name in delta.keys() & {"text", "thinking", "partial_json"}:
-                blocks[index][name] = f"{blocks[index].get(name, '')}{delta[name]}"
-    for block in blocks.values():
-        if text := block.pop("partial_json", None):
-            block["input"] = arguments(text)
-    return response and response | {"content": [*blocks.values()]}

@@ -10,11 +10,10 @@ from .api_message import (
     Call,
     Message,
     Result,
-    Status,
     first_field,
     spelled,
 )
-from .content import arguments, fields, objects, text_of
+from .content import Status, arguments, fields, objects, text_of
 from .replies import CALL_BLOCKS, TEXT_BLOCKS, Usage
 from .signs import may_hold_a_call
 from .source import Record

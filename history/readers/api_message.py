@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from .content import Status
 from .replies import ReplyText, Usage
 from .signs import may_hold_a_call
 from .source import Record
-
-Status = Literal["ok", "error"] | None
 
 CHAT, RESPONSES = "openai-chat", "openai-responses"
 ANTHROPIC, BEDROCK, GEMINI = "anthropic-messages", "bedrock-converse", "gemini-contents"

@@ -31,7 +31,9 @@ def item_message(item: Record) -> Message:
         message.text.add(None, item.get("content") or item.get("summary"))
     elif kind.endswith("_call") or kind == "program":
         message = Message("assistant", is_piece=True)
-        _add_call(message, kind, item)
+        message.add_call(RESPONSES, call := call_of(item))
+        if "call_id" not in item and kind not in _RUN_BY_THE_CLIENT:
+            message.add_result(RESPONSES, _result(item, call.id))
     elif kind.endswith("_output"):
         message = Message("tool")
         message.add_result(RESPONSES, _result(item, item.get("call_id") or item.get("id")))
@@ -45,14 +47,11 @@ def item_message(item: Record) -> Message:
     return message
 
 
-def _add_call(message: Message, kind: str, item: Record) -> None:
-    call_id = item.get("call_id") or item.get("id")
-    tool, args = item.get("name") or kind.removesuffix("_call"), _arguments(item)
+def call_of(item: Record) -> Call:
+    tool, args = item.get("name") or item["type"].removesuffix("_call"), _arguments(item)
     if is_script(item):
         tool, args = as_one_call(args)
-    message.add_call(RESPONSES, Call(tool, args, call_id))
-    if "call_id" not in item and kind not in _RUN_BY_THE_CLIENT:
-        message.add_result(RESPONSES, _result(item, call_id))
+    return Call(tool, args, item.get("call_id") or item.get("id"))
 
 
 def _arguments(item: Record) -> Any:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from ...schemas.events import Event
 from .content import arguments, fields, objects, text_of
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 _NO_TEXT = "(no assistant text)"  # what some converters write for an empty message
 

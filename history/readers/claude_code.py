@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from cachetools import FIFOCache
 
 from .content import REMEMBERED, digest, fields, objects, text_of, texts_of
+from .parser import Parser
 from .replies import CALL_BLOCKS, Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 _REMINDERS = re.compile(r"(?:\s*<system-reminder>.*?</system-reminder>)*\s*", re.DOTALL)
 _NOTICES = (

@@ -13,9 +13,10 @@ from ...schemas.events import Event
 from . import cline_syntax as syntax
 from .cline_usage import HISTORY, Requests, usage_of
 from .content import fields, objects, seconds, text_of, texts_of
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source, Unreadable
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 _PROMPTS = ("<task>", "<user_message>", "<user_input")
 _CHECKLIST = "task_progress"  # the model may add it to any call, and words it anew each time

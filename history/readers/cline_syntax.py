@@ -3,8 +3,8 @@
 import re
 from datetime import datetime, timedelta, timezone
 
+from .content import Status
 from .source import Record
-from .transcript import Status
 
 _TOOLS = """
     access_mcp_resource act_mode_respond apply_diff apply_patch ask_followup_question

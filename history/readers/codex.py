@@ -2,15 +2,15 @@
 
 import re
 from functools import cached_property
-from typing import Any
 
-from .codex_code_mode import CodeMode, as_one_call, is_script
+from .api_responses import call_of, item_message
+from .codex_code_mode import CodeMode
 from .codex_executions import Execution
-from .codex_output import result_of
-from .content import arguments, fields, objects, texts_of
+from .content import fields, objects, texts_of
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context")
 _WITHOUT_NEW_CALLS = ("compacted", "world_state", "additional_tools", "agent_message")
@@ -96,7 +96,7 @@ class _Codex(Parser):
             self._take_call(item, time)
         elif kind == "reasoning" or role == "assistant":
             self._join_reply(time)
-            say_item(self._transcript, item)
+            self._transcript.say(item_message(item).text)
         else:
             return kind == "message" or self._pass_over("item", kind, item)
         return True
@@ -106,13 +106,13 @@ class _Codex(Parser):
         if not self._has_called and time != self._replied_at:
             self._transcript.begin_calls(time)
         if not (self._code_mode.take_script(item) or self._code_mode.take_wait(item)):
-            self._transcript.call(*call_of(item))
+            self._transcript.call(*call_of(item)[:2], item.get("call_id"))
         self._has_called, self._replied_at = "call_id" in item, time
         if not self._has_called:  # the provider ran it, as it does a web search, and goes on
             self._transcript.result(None, "error" if item.get("status") == "failed" else None)
 
     def _take_output(self, item: Record) -> bool:
-        call_id, output = item.get("call_id"), _output_in(item)
+        call_id, output = item.get("call_id"), item.get("output", item.get("tools"))
         return self._code_mode.take_output(call_id, output, is_note=item.get("name") == "exec")
 
     def _join_reply(self, time: object) -> None:
@@ -163,32 +163,6 @@ def _is_a_person(message: Record) -> bool:
     if origins and all(origin.get("type") in ("harness", "tool") for origin in origins):
         return False
     return not all(map(_NOT_A_PERSON.match, texts_of(message.get("content"))))
-
-
-def call_of(item: Record) -> tuple[object, Any, object]:
-    """The tool, arguments and id of a call in the form of OpenAI's Responses API."""
-    if is_script(item):
-        return *as_one_call(item["input"]), item.get("call_id")
-    tool = item.get("name") or item["type"].removesuffix("_call")
-    args = arguments(item["arguments"]) if "arguments" in item else item.get("input")
-    return tool, item.get("action") if args is None else args, item.get("call_id")
-
-
-def say_item(transcript: Transcript, item: Record) -> None:
-    """The text of a message or of a reasoning item."""
-    if item.get("type") == "reasoning":
-        transcript.say(None, item.get("content") or item.get("summary"))
-    else:
-        transcript.say(item.get("content"), item.get("reasoning_content") or item.get("reasoning"))
-        transcript.say(item.get("refusal"))
-
-
-def take_output(transcript: Transcript, item: Record) -> bool:
-    return transcript.result(*result_of(_output_in(item)), item.get("call_id"))
-
-
-def _output_in(item: Record) -> Any:
-    return item.get("output", item.get("tools"))
 
 
 FORMAT = Format("codex", _recognises, _Codex.read)

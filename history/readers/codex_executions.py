@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .codex_output import Result, command_result
-from .content import fields, text_of
+from .content import Status, fields, text_of
 from .source import Record
-from .transcript import Status
 
 _SHELL = "exec_command"
 

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from .content import arguments, fields, status_of, text_of, texts_of
+from .content import Status, arguments, fields, status_of, text_of, texts_of
 from .source import Record
-from .transcript import Status
 
 Result = tuple[Any, Status]
 

@@ -6,9 +6,10 @@ from typing import Any
 from .codex_executions import mcp_execution
 from .codex_output import Result, command_result
 from .content import fields
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 
 class _CodexStream(Parser):

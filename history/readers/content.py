@@ -10,6 +10,8 @@ from ...schemas.events import LAST_TS
 from ...schemas.wire import MAX_EVENT_BYTES, parse_time
 from .source import Record
 
+Status = Literal["ok", "error"] | None
+
 REMEMBERED = 20_000  # the size of a reader's caches, which bounds its memory on a long file
 
 _MAX_BYTES = MAX_EVENT_BYTES // 3  # for each of `args` and `output`
@@ -108,7 +110,7 @@ def amount(value: Any) -> float:
         return 0.0
 
 
-def status_of(exit_code: object) -> Literal["ok", "error"] | None:
+def status_of(exit_code: object) -> Status:
     """A negative code stands for a command that is still running."""
     if exit_code in (0, "0"):
         return "ok"

@@ -13,9 +13,10 @@ from cachetools import FIFOCache
 
 from .content import REMEMBERED, amount, digest, fields, objects, seconds, text_of
 from .gemini_output import cleaned_output
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 _NOT_A_PERSON = re.compile(
     r"\s*(?:<(?:session_context|hook_context|state_snapshot)>|This is the Gemini CLI\."

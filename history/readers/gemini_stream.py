@@ -3,9 +3,10 @@
 from functools import cached_property
 
 from .content import amount, fields
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 
 def _recognises(record: Record) -> bool:

@@ -7,11 +7,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from .content import fields
+from .content import Status, fields
 from .gptme_syntax import PossibleCall, calls_in, text_around
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Status, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 # How each tool's result begins.
 _RESULT = re.compile(

@@ -11,9 +11,10 @@ from .api_message import Message, Result
 from .content import fields, first_object, objects
 from .inspect_messages import Attachments, reply_of, result_of, usage_of
 from .message_replies import add_reply
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 _AGENT = "inspect"
 _OWN_CONVERSATION = ("agent", "tool", "handoff", "subtask")  # types of span

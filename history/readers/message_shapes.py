@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from .api_bodies import Body, bodies_in, message_of
+from .api_bodies import Body, message_of
+from .api_logs import bodies_in
 from .api_message import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES
 from .messages import Messages
 from .source import Format, Record

@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 from cachetools import FIFOCache
 
-from .api_bodies import Body, bodies_in, message_of
+from .api_bodies import Body, message_of
+from .api_logs import bodies_in
 from .api_message import RESPONSES, Call, Message
 from .api_speakers import is_from_a_person, sign_of_calls
 from .content import REMEMBERED, digest
 from .message_replies import OpenCalls, add_reply
+from .parser import Parser
 from .source import Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 _OPEN_SESSIONS = 1000
 _UNIQUE_ID = 16  # characters; a shorter id, such as call_1, recurs in other conversations

@@ -12,12 +12,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from .api_bodies import message_of, response_of
-from .api_message import Call, Message, Status
-from .content import amount, fields, first_object, objects, status_of, text_of
+from .api_message import Call, Message
+from .content import Status, amount, fields, first_object, objects, status_of, text_of
 from .message_replies import add_reply
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 _re2: Any = import_module("re2")  # it has no type annotations
 

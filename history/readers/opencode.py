@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from .content import amount, fields, objects, status_of
+from .content import Status, amount, fields, objects, status_of
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Status, Transcript
+from .transcript import Transcript
 
 _PROMPTS = ("text", "file", "agent", "subtask")  # the kinds of part that a person can send
 _WITHOUT_CALLS = ("snapshot", "patch", "compaction", *_PROMPTS)

@@ -4,12 +4,13 @@ from typing import Any
 
 from cachetools import FIFOCache
 
-from .codex import say_item
+from .api_chat import chat_message
 from .content import REMEMBERED, arguments, fields, objects, status_of, text_of
 from .openhands_acp import AcpCalls
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import Parser, Transcript
+from .transcript import Transcript
 
 _LISTS = ("history", "events", "trajectory")
 _NOT_CALLS = ("system", "recall", "change_agent_state", "condensation", "null")
@@ -84,7 +85,7 @@ class _OpenHands(Parser):
         if self._begins_reply(transcript, event, response.get("id")):
             transcript.spend(Usage.of(response.get("usage")))
         for choice in objects(response.get("choices"))[:1]:
-            say_item(transcript, fields(choice.get("message")))
+            _say(transcript, choice.get("message"))
         if not response.get("choices"):
             transcript.say(args.get("content" if is_message else "thought"))
         cost = fields(event.get("llm_metrics")).get("accumulated_cost")
@@ -117,7 +118,7 @@ class _OpenHands(Parser):
             transcript.end_reply()
         elif kind == "MessageEvent" and event.get("source") == "agent":
             self._begins_reply(transcript, event, None)
-            say_item(transcript, fields(event.get("llm_message")))
+            _say(transcript, event.get("llm_message"))
             transcript.end_reply()
         elif kind == "ConversationErrorEvent" and str(event.get("code")).startswith("LLM"):
             error = event.get("detail") or event["code"]
@@ -158,6 +159,10 @@ class _OpenHands(Parser):
                 self._transcript.end("success" if self._resolved else "failure")
             self._transcript.flush()
         self._transcript, self._resolved, self._spent, self._model = None, None, Usage(), None
+
+
+def _say(transcript: Transcript, message: object) -> None:
+    transcript.say(chat_message(fields(message) | {"role": "assistant"}).text)
 
 
 def _v0_arguments(event: Record, metadata: Record, response: Record) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 from cachetools import FIFOCache
 
-from .content import REMEMBERED, fields, objects, status_of, text_of
+from .content import REMEMBERED, Status, fields, objects, status_of, text_of
 from .source import Record
-from .transcript import MAX_WAITING, Status, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 _ENDED = ("completed", "failed")
 _MCP_TOOL = re.compile(r"mcp[_.][\w.-]+")

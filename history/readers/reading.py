@@ -6,39 +6,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
 
 from ...client.pricing import Prices
 from ...schemas.events import Event, ModelTurn, ToolCall
 from . import inspect_archive, otlp
 from .calls_only import calls_only, user_turns_between_calls
-from .content import fields
 from .events import FORMAT as EVENTS
 from .files import DAMAGE, Input, find, opened
-from .formats import FORMATS, PROTOBUF
+from .recognition import NoRuns, Unknown, recognise
 from .report import FormatCounts, Report, counted
-from .source import Format, Record, Source, Unreadable
+from .source import Format, Source, Unreadable
 from .values import Damaged, Parsed, parse
 
-_RECORDS_TO_RECOGNISE = 500
 _EVENTS_TO_TRUST = 1000  # with no call among them
-
-
-class _NoRuns(Exception):
-    """The file is of a known kind that holds no events, or is empty."""
-
-
-class _Unknown(Unreadable):
-    def __init__(self, first: Any) -> None:
-        if isinstance(first, Damaged):
-            found = f"it is {first.reason}"
-        elif isinstance(first, dict):
-            keys = ", ".join(islice(cast("Record", first), 8))
-            found = f"its first record has the keys {keys:.200}"
-        else:
-            found = f"it holds a {type(first).__name__} where an object belongs"
-        names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
-        super().__init__(f"unknown format: {found}. Expected UTF-8 JSON in one of: {names}")
 
 
 class Reading:
@@ -78,9 +58,9 @@ class Reading:
             source = self.source = self._source(each)
             try:
                 yield from self._read(each, source)
-            except _NoRuns:
+            except NoRuns:
                 self.report.passed_over.append(source.path)
-            except _Unknown as error:
+            except Unknown as error:
                 if each.expected:
                     self.report.error(f"{source.path}: {error}")
                 else:
@@ -93,10 +73,10 @@ class Reading:
 
     def _read(self, each: Input, source: Source) -> Iterator[Event]:
         if each.companion:
-            raise _NoRuns
+            raise NoRuns
         if self._was_referred_to.setdefault(os.path.realpath(each.path), False):
             return
-        reader = _recognise(source, each.expected)
+        reader = recognise(source, each.expected)
         counts = source.counts = self.report.formats.setdefault(reader.name, FormatCounts())
         counts.files += 1
         calls_before, event = counts.calls, None
@@ -196,34 +176,3 @@ def _if_understood(events: Iterator[Event], source: Source) -> Iterator[Event]:
     elif rest := next((event for event in events if type(event) is ToolCall), None):
         source.warn(f"of what comes before its first call, only {len(head):,} events are read")
         yield from chain(head, [rest], events)
-
-
-def _recognise(source: Source, expected: bool) -> Format:
-    head: list[Parsed] = []
-    resembled: Format | None = None
-    for parsed in islice(source.values, _RECORDS_TO_RECOGNISE):
-        head.append(parsed)
-        value = parsed[1].salvage() if type(parsed[1]) is Damaged else parsed[1]
-        if type(value) is bytes:
-            found = PROTOBUF
-            break
-        if type(value) is not dict:
-            continue
-        record = cast("Record", value)
-        if found := next((each for each in FORMATS if each.recognises(record)), None):
-            break
-        resembled = resembled or next((each for each in FORMATS if each.resembles(record)), None)
-    else:
-        found = resembled if head or not expected else EVENTS  # an empty file has no events
-    if found:
-        source.values = chain(head, source.values)
-        return found
-    if not head or _is_about_runs(head[0][1]):
-        raise _NoRuns
-    raise _Unknown(head[0][1])
-
-
-def _is_about_runs(value: Any) -> bool:
-    """A label, or a line of the pattern catalog."""
-    keys = fields(value).keys()
-    return keys >= {"session_id", "outcome"} or keys >= {"pattern", "seqs"}

@@ -1,9 +1,10 @@
 """SWE-agent: `*.traj`. The tool is the first word of an action; there are no ids or times."""
 
 from .content import amount, arguments, fields, objects, text_of
+from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
-from .transcript import MAX_WAITING, Parser, Transcript
+from .transcript import MAX_WAITING, Transcript
 
 
 def _recognises(record: Record) -> bool:

@@ -1,65 +1,20 @@
-"""What every reader of transcripts needs: replies, calls and results, made into events."""
+"""The replies, calls and results of one session, made into events."""
 
-from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cachetools import FIFOCache
 
 from ...schemas.errors import InvalidEvent
-from ...schemas.events import Event
 from ...schemas.wire import event_from
-from .content import clipped, seconds
+from .content import Status, clipped, seconds
+from .parser import Parser
 from .replies import ReplyText, Usage, name_of
-from .source import Record, Source
-
-Status = Literal["ok", "error"] | None
+from .source import Record
 
 MAX_WAITING = 512  # calls held back behind one whose result has not come
 _MAX_QUEUED = 2 * MAX_WAITING  # since each may come with a model turn
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
-
-
-class Parser(ABC):
-    """Reads one file of one format. A record of an unexpected shape is reported and skipped."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.ready: deque[Event] = deque()
-
-    @abstractmethod
-    def take(self, record: Record) -> bool:
-        """Pass what the record says to a Transcript. False if it says nothing of use."""
-
-    @abstractmethod
-    def finish(self) -> None:
-        """Flush every Transcript."""
-
-    @classmethod
-    def read(cls, source: Source) -> Iterator[Event]:
-        return cls(source).events()
-
-    def events(self) -> Iterator[Event]:
-        try:
-            for record in self.source:
-                try:
-                    if not self.take(record):
-                        self.source.skip()
-                except _MALFORMED as error:
-                    self.source.skip(f"unexpected shape ({type(error).__name__}: {error!s:.100})")
-                yield from self.drain()
-        except Exception:  # what was read before the damage is still of use
-            self.finish()
-            yield from self.drain()
-            raise
-        self.finish()
-        yield from self.drain()
-
-    def drain(self) -> Iterator[Event]:
-        while self.ready:
-            yield self.ready.popleft()
 
 
 @dataclass
