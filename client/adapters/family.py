@@ -93,7 +93,7 @@ class RunFamily:
         self._takes_children_until = time.monotonic() + _LATE_CHILD_SECONDS if stop else 0.0
         self.ancestors = ()
         if self._bare:
-            self._bare.end("stopped" if self._bare.own_stop else None)
+            self._bare.end("stopped" if self._bare.stopped else None)
 
     def _add(self, is_new: bool, depth: int, cost_usd: float, tokens: int) -> Family:
         with self._lock:

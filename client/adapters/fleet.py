@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from ...schemas.decisions import Decision
-from ...schemas.events import Event, Family, Labels
+from ...schemas.events import Event, Family, Labels, ModelTurn, SessionEnd, SessionStart
 from .. import own_runs
 from ..connection import Connection, connection_from
 from ..emitter import Emitter
@@ -56,10 +58,21 @@ class FleetSupervisor(BaseSupervisor):
         return own_runs.begin(started_at)
 
     def send(self, event: Event) -> None:
-        self.subscriber.start()  # in a forked child, it has yet to
         """A gateway refuses `family` events, so there the fleet app alone adds up descendants."""
+        self.subscriber.start()  # in a forked child, it has yet to
         if not (isinstance(event, Family) and self.emitter.connection.url):
             self.emitter.emit(event)
+
+    def relay(self, descendant: Run, event: Event) -> bool:
+        """Behind a gateway, the fleet app must hear what a run that is judged in process spends."""
+        if isinstance(descendant.supervisor, FleetSupervisor) or not self.emitter.connection.url:
+            return False
+        if isinstance(event, ModelTurn):
+            unjudged = {"text": None, "status": None, "output_tokens": event.output_tokens or None}
+            self.send(replace(event, seq=None, **unjudged))
+        elif isinstance(event, SessionStart | SessionEnd):
+            self.send(replace(event, seq=None))
+        return True
 
     def standing(self, run: Run) -> Decision | None:
         """A run whose id got a suffix also obeys an operator's stop of the id that it asked for."""

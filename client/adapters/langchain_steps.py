@@ -57,7 +57,8 @@ def error_reply(call: Mapping[str, Any], text: str = NOT_RUN) -> ToolMessage:
 
 @contextmanager
 def _calling(run: Run, request: ToolCallRequest) -> Generator[None]:
-    add_to_config(getattr(cast(Any, request).runtime, "config", {}), run)
+    if runtime := cast(Any, request).runtime:
+        add_to_config(runtime.config, run)
     with inside(run), reporting_replies(False):
         yield
 

@@ -2,6 +2,7 @@
 
 LangGraph drops the update of a node that raises. So the answers are saved as it saves those of a
 `Command`: as a write that belongs to no task, which it applies when the thread is next read or run.
+`update_state` skips such writes, unless it is first called with `None, as_node=END`.
 """
 
 import logging
@@ -11,7 +12,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import LastValue
+from langgraph.channels import BaseChannel, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from .langchain_messages import messages_in
@@ -51,13 +52,15 @@ async def aanswering_open_calls(config: RunnableConfig, key: str) -> AsyncGenera
         raise
 
 
-def follows_a_refusal(state: Any, key: str) -> bool:
+def follows_a_refusal(config: RunnableConfig, key: str) -> bool:
     """Whether a stopped thread is being resumed, so that the calls have their answers already."""
-    return any(_is_refusal(last) for last in messages_in(state, key)[-1:])
+    channel = _channel(config, key)
+    return channel is not None and _ends_with_a_refusal(channel.get())
 
 
-def _is_refusal(message: BaseMessage) -> bool:
-    return isinstance(message, ToolMessage) and message.content == NOT_RUN
+def _ends_with_a_refusal(messages: object) -> bool:
+    last = messages_in(messages)[-1:]
+    return any(isinstance(each, ToolMessage) and each.content == NOT_RUN for each in last)
 
 
 @contextmanager
@@ -79,16 +82,21 @@ def _checkpoint(config: RunnableConfig) -> RunnableConfig:
     return {"configurable": {**settings, "checkpoint_ns": namespace, "checkpoint_id": checkpoint}}
 
 
+def _channel(config: RunnableConfig, key: str) -> BaseChannel[Any, Any, Any] | None:
+    """Where the graph itself keeps its messages, since a node may be given others."""
+    match getattr(config.get("configurable", {}).get("__pregel_read"), "args", None):
+        case (_, channels, *_):
+            channel = channels.get(key, channels.get(_ROOT))
+            return channel if channel and channel.is_available() else None
+        case _:
+            return None
+
+
 def _answers(config: RunnableConfig, key: str) -> Write | None:
-    """Read from the graph's own channel, since a node may be given other messages."""
-    channels = config.get("configurable", {})["__pregel_read"].args[1]
-    name = key if key in channels else _ROOT
-    if name not in channels or not channels[name].is_available():
+    channel = _channel(config, key)
+    if channel is None or not (answers := _refusals(messages_in(channel.get()))):
         return None
-    held = channels[name].get()
-    if not (answers := _refusals(messages_in(held))):
-        return None
-    return name, [*held, *answers] if isinstance(channels[name], LastValue) else answers
+    return channel.key, [*channel.get(), *answers] if isinstance(channel, LastValue) else answers
 
 
 def _refusals(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
@@ -108,5 +116,4 @@ def _after_earlier(saved: CheckpointTuple | None, answers: Write) -> list[Write]
     """A saver knows a write by its position, and keeps the first at each."""
     earlier = (saved and saved.pending_writes) or ()
     kept = [(name, value) for task, name, value in earlier if task == _NO_TASK]
-    is_saved = any(_is_refusal(each) for _, value in kept for each in messages_in(value)[-1:])
-    return [] if is_saved else [*kept, answers]
+    return [] if any(_ends_with_a_refusal(value) for _, value in kept) else [*kept, answers]

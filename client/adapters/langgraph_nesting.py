@@ -4,10 +4,10 @@ import threading
 import uuid
 from typing import Any
 
-from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 from xxhash import xxh32_hexdigest
 
+from ..recent_dict import RecentDict
 from .langchain_messages import is_from_a_person, messages_in
 from .langchain_unwatched import adapter_reports
 from .runs import BaseSupervisor, Run
@@ -15,7 +15,7 @@ from .scopes import enclosing_run
 
 Graph = tuple[object, str, str]  # the outermost invocation, the thread, and the graph's namespace
 
-_runs = LRUCache[Graph, Run](4096)
+_runs = RecentDict[Graph, Run](4096)
 _lock = threading.Lock()
 
 
@@ -32,7 +32,8 @@ def session_id_for(state: Any, thread: object, key: str = "messages") -> str:
 def run_of_graph(supervisor: BaseSupervisor, state: Any, config: RunnableConfig, key: str) -> Run:
     """A subgraph that shares the messages is part of the outer run, if that has its supervisor.
 
-    A graph in a tool is always a child, even if it was handed its parent's messages.
+    A graph in a tool is always a child, even if it was handed its parent's messages. A stop holds
+    for the rest of the invocation, so that no retry or parallel node begins the run again.
     """
     settings, parent = config.get("configurable", {}), parent_for(config)
     session_id = session_id_for(state, settings.get("thread_id"), key)
@@ -43,6 +44,9 @@ def run_of_graph(supervisor: BaseSupervisor, state: Any, config: RunnableConfig,
             return noted_in(config, parent)
         else:
             session_id += _suffix(id(supervisor))
+    for run in _noted(_graphs(config)[:1]):
+        if run.supervisor is supervisor and run.session_id == session_id and run.own_stop:
+            return run
     return noted_in(config, supervisor.run(session_id, parent=parent))
 
 
@@ -55,18 +59,26 @@ def noted_in(config: RunnableConfig, run: Run) -> Run:
 
 def parent_for(config: RunnableConfig) -> Run | None:
     """The nearer of the run that has the scope, and the run of an outer graph."""
-    with _lock:
-        outer = [_runs.get(graph) for graph in _graphs(config)[1:]]
+    outer = _noted(_graphs(config)[1:])
     found = [run for run in (enclosing_run(), *outer) if run and run.family.takes_children]
     return max(found, key=lambda run: len(run.family.ancestors), default=None)
 
 
+def invocation_of(config: RunnableConfig) -> object:
+    """The same for all nodes and subgraphs of one invocation. None outside a graph."""
+    return getattr(config.get("configurable", {}).get("__pregel_runtime"), "control", None)
+
+
+def _noted(graphs: list[Graph]) -> list[Run]:
+    with _lock:
+        return [_runs[graph] for graph in graphs if graph in _runs]
+
+
 def _graphs(config: RunnableConfig) -> list[Graph]:
-    """The graph at hand, and then those around it. One `control` serves a whole invocation."""
-    settings = config.get("configurable", {})
-    control = getattr(settings.get("__pregel_runtime"), "control", None)
-    namespaces = [*settings.get("checkpoint_map", ())] if control else []
-    return [(control, str(settings.get("thread_id")), name) for name in reversed(namespaces)]
+    """The graph at hand, and then those around it."""
+    settings, invocation = config.get("configurable", {}), invocation_of(config)
+    namespaces = [*settings.get("checkpoint_map", ())] if invocation else []
+    return [(invocation, str(settings.get("thread_id")), name) for name in reversed(namespaces)]
 
 
 def _suffix(*parts: object) -> str:

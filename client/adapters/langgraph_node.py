@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -16,17 +17,11 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from ..pricing import load_table
+from ..recent_dict import RecentDict
 from .langchain_messages import messages_in, report_answer, report_reply
-from .langchain_steps import (
-    AsyncHandler,
-    Handler,
-    Result,
-    aexecute,
-    execute,
-    requesting,
-)
+from .langchain_steps import AsyncHandler, Handler, Result, aexecute, execute, requesting
 from .langgraph_history import aanswering_open_calls, answering_open_calls, follows_a_refusal
-from .langgraph_nesting import run_of_graph
+from .langgraph_nesting import invocation_of, run_of_graph
 from .runs import BaseSupervisor, Run
 from .scopes import inside
 from .supervisor import Supervisor
@@ -51,6 +46,8 @@ class WatchedToolNode(ToolNode):
         super().__init__(tools, **options)  # pyright: ignore[reportUnknownMemberType]
         self.supervisor = supervisor or Supervisor()
         self._key: str = options.get("messages_key", "messages")
+        self._allowed = RecentDict[tuple[object, ...], None](4096)  # batches of calls
+        self._lock = threading.RLock()
         load_table()
 
     def watch(self, node: Node) -> Node:
@@ -77,28 +74,36 @@ class WatchedToolNode(ToolNode):
 
     # The check is out here because `handle_tool_errors` would swallow a stop in the wrappers.
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        if follows_a_refusal(input, self._key):
+        config = ensure_config(config)
+        if follows_a_refusal(config, self._key):
             return _no_update(input, self._key)
-        with answering_open_calls(ensure_config(config), self._key):
-            self._before_calls(input, ensure_config(config))
+        with answering_open_calls(config, self._key):
+            self._before_calls(input, config)
         return super().invoke(input, config, **options)
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
-        if follows_a_refusal(input, self._key):
+        config = ensure_config(config)
+        if follows_a_refusal(config, self._key):
             return _no_update(input, self._key)
-        async with aanswering_open_calls(ensure_config(config), self._key):
-            self._before_calls(input, ensure_config(config))
+        async with aanswering_open_calls(config, self._key):
+            self._before_calls(input, config)
         return await super().ainvoke(input, config, **options)
 
     def _before_calls(self, input: Any, config: RunnableConfig) -> None:
-        state = self._extract_state(input, config)  # a `Send` may bring only the calls
+        """A reply's calls all run or none does, even if a `Send` gives each a task of its own."""
+        state = self._extract_state(input, config)
         run, messages = self._run(state, config), messages_in(state, self._key)
         replies = [*takewhile(lambda m: isinstance(m, AIMessage), reversed(messages))]
-        report_answer(run, messages[: len(messages) - len(replies)])
-        _report_once(run, replies[::-1])
-        run.check()
+        with self._lock:
+            report_answer(run, messages[: len(messages) - len(replies)])
+            _report_once(run, replies[::-1])
+            step = config.get("metadata", {}).get("langgraph_step")
+            batch = invocation_of(config), step, replies[0].id if replies else None
+            if None in batch or batch not in self._allowed:
+                run.check()
+                self._allowed[batch] = None
 
     def _before_request(self, state: Any) -> tuple[Run, Any]:
         run, messages = self._run(state, ensure_config()), messages_in(state, self._key)
@@ -126,8 +131,8 @@ class WatchedToolNode(ToolNode):
         return run_of_graph(self.supervisor, state, config, self._key)
 
 
-def _no_update(state: Any, key: str) -> Any:
-    return cast(Any, [] if type(state) is list else {key: []})
+def _no_update(input: Any, key: str) -> Any:
+    return cast(Any, [] if type(input) is list and messages_in(input) else {key: []})
 
 
 def _with_messages(state: Any, key: str, messages: list[BaseMessage]) -> Any:

@@ -1,7 +1,7 @@
 """Gives each run of the OpenAI Agents SDK a scope, and hooks to a child that has none.
 
 Hooks alone can do neither: each is called in a task of its own, and `as_tool` hands none down. So
-the SDK's default runner is wrapped. Outside a watched run's tool, the wrapper changes no run.
+the SDK's default runner is wrapped. Outside a watched run's tool, the wrapper adds no hooks.
 """
 
 from collections.abc import Callable, Generator
@@ -68,7 +68,7 @@ class _Runner(AgentRunner):
             try:
                 yield
             except BaseException as error:
-                if parent and invocation.run:  # no hook is told, as at `max_turns`
+                if invocation.run:  # no hook is told, as at `max_turns`
                     invocation.run.end("failure" if isinstance(error, Exception) else None)
                 raise
             finally:

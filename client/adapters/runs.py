@@ -104,6 +104,10 @@ class BaseSupervisor(ABC):
         """A run needs no id where its decisions come at once."""
         return None
 
+    def relay(self, descendant: "Run", event: Event) -> bool:
+        """Pass on an event of a descendant of one of its runs, if totals are not enough for it."""
+        return False
+
     @abstractmethod
     def send(self, event: Event) -> None:
         """Have an event judged. This neither waits for anything outside the process nor raises."""
@@ -315,6 +319,9 @@ class Run:
         if self._parent_id:
             event = self.supervisor.prices.priced(event)
         self.supervisor.send(event)
+        for ancestor in self.family.ancestors:
+            if ancestor.supervisor.relay(self, event):
+                break
         self.family.pass_up(event, is_first=event.seq == 0)
 
     def _placed(self, event: Event, ts: float | None = None) -> Event:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopwarden.client import AgentStopped, Connection, FleetSupervisor
+from loopwarden.client import AgentStopped, Connection, FleetSupervisor, Supervisor
 from loopwarden.schemas import ModelTurn, SessionEnd, decode_event
 from loopwarden.streams.broker import free_port
 from tests.support.docs import block_with, env_for, run_python
@@ -14,9 +14,11 @@ from tests.support.frameworks import (
     healthy,
     langchain,
     looping,
+    openai,
     pydantic,
 )
 from tests.support.kafka import eventually, records
+from tests.support.workers import dead_letters
 
 
 async def test_every_framework_is_warned_and_stopped_by_a_worker(connection, spawn):
@@ -92,7 +94,36 @@ async def test_a_family_shares_a_budget_and_a_stop_with_no_fleet_app(connection,
     ends = {(e.agent, e.parent_session_id, e.outcome) for e in events if type(e) is SessionEnd}
     lead = stop.value.decision.session_id
     assert ends == {("lead", None, "stopped"), ("finder", lead, "stopped")}
-    assert not records(connection, connection.topics.dead_letters)
+    assert not dead_letters(connection)
+
+
+@pytest.mark.parametrize("in_process", [False, True])
+async def test_a_family_shares_them_through_the_gateway(
+    connection, gateway, spawn, tmp_path, in_process
+):
+    def think(script):
+        if len(script.prompts) == 5:
+            eventually(lambda: any(decision.halts for decision in heard), 120)
+
+    (policy := tmp_path / "policy.toml").write_text("[agents.lead.bounds]\nmax_cost_usd = 0.35\n")
+    spawn("worker", "--policy", policy)
+    spawn("fleet", "--port", free_port())
+    heard, below, route = [], healthy(usage=LARGE, think=think), gateway.start().route
+    with (
+        FleetSupervisor(route, agent="lead", on_decision=heard.append) as supervisor,
+        FleetSupervisor(route) as other,
+    ):
+        assert supervisor.subscriber.wait_ready(60)
+        its = Supervisor() if in_process else other
+        above = Delegating([{"query": "owls"}], lambda task: langchain(below, its))
+        with pytest.raises(AgentStopped, match=r"Cost bound reached: \$0.40025") as stop:
+            await openai(above, supervisor)
+    assert len(below.searched) == 4
+    events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
+    ends = {(e.parent_session_id, e.outcome) for e in events if type(e) is SessionEnd}
+    assert ends == {(None, "stopped"), (stop.value.decision.session_id, "stopped")}
+    assert any(getattr(e, "tool", None) for e in events if e.parent_session_id) != in_process
+    assert supervisor.emitter.stats.invalid == 0 and not dead_letters(connection)
 
 
 async def test_an_agent_carries_on_without_kafka():

@@ -10,7 +10,8 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import Command, Send
+from langgraph.prebuilt import tools_condition
+from langgraph.types import Command, RetryPolicy, Send
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from loopwarden.client import AgentStopped
@@ -69,7 +70,7 @@ class Appended(TypedDict):
     messages: Annotated[list, operator.add]
 
 
-def parallel_graph(script, supervisor, state=MessagesState, watch=False, send=False):
+def parallel_graph(script, supervisor, state=MessagesState, watch=False, send=False, **options):
     """Its model asks for each call twice."""
 
     def ask(state):
@@ -82,7 +83,7 @@ def parallel_graph(script, supervisor, state=MessagesState, watch=False, send=Fa
         return END if not calls else [Send("tools", [call]) for call in calls] if send else "tools"
 
     tools, graph = WatchedToolNode([script.search], supervisor), StateGraph(state)
-    graph.add_node("model", tools.watch(ask) if watch else ask).add_node("tools", tools)
+    graph.add_node("model", tools.watch(ask) if watch else ask).add_node("tools", tools, **options)
     graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", route)
     return graph.compile(InMemorySaver())
 
@@ -96,6 +97,7 @@ GRAPHS = {
     "watched": lambda *given: parallel_graph(*given, watch=True),
     "appended": lambda *given: parallel_graph(*given, state=Appended),
     "sent": lambda *given: parallel_graph(*given, send=True),
+    "retried": lambda *given: parallel_graph(*given, retry_policy=RetryPolicy(0, jitter=False)),
     "middleware": middleware,
 }
 
@@ -112,6 +114,45 @@ async def test_a_langgraph_thread_goes_on(kind, cause):
     messages = (await graph.ainvoke(question(), THREAD))["messages"]
     assert_answered(messages)
     assert messages[-1].content == "Done"
+
+
+@pytest.mark.parametrize("cause", [a_loop, a_bound, a_late_stop])
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_no_refused_call_runs_on_a_thread_or_when_the_graph_is_resumed(kind, cause):
+    script, supervisor = cause()
+    graph = GRAPHS[kind](script, supervisor)
+    with pytest.raises(AgentStopped):
+        graph.invoke(question(), THREAD)
+    assert_answered(graph.get_state(THREAD).values["messages"])
+    script.calls = iter(())
+    messages = graph.invoke(None, THREAD)["messages"]
+    assert_answered(messages)
+    results = [each.status for each in messages if isinstance(each, ToolMessage)]
+    assert (results.count("success"), messages[-1].content) == (len(script.searched), "Done")
+
+
+def test_a_thread_may_be_stopped_again_and_edited():
+    script, supervisor = a_loop()
+    graph = parallel_graph(script, supervisor)
+    for _ in range(2):
+        with pytest.raises(AgentStopped):
+            graph.invoke(question(), THREAD)
+    graph.update_state(THREAD, None, as_node=END)
+    graph.update_state(THREAD, question(), as_node="tools")
+    assert_answered(graph.get_state(THREAD).values["messages"])
+
+
+def test_a_state_that_is_only_a_list_goes_on():
+    script, supervisor = a_loop()
+    graph = StateGraph(Annotated[list, operator.add])
+    graph.add_node("model", lambda messages: [ChatModel(script=script).invoke(messages)])
+    graph.add_node("tools", WatchedToolNode([script.search], supervisor)).add_edge("tools", "model")
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+    graph = graph.compile(InMemorySaver())
+    with pytest.raises(AgentStopped):
+        graph.invoke([HumanMessage("Find it")], THREAD)
+    script.calls = iter(())
+    assert_answered(graph.invoke(None, THREAD))
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])

@@ -1,6 +1,7 @@
 """Agents that run agents, inside the real frameworks."""
 
 import asyncio
+import contextvars
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
@@ -106,6 +107,30 @@ async def test_a_child_spends_its_parents_budget_and_ends_with_it(parent, child)
     assert len(above.prompts) == 1 or parent is frameworks.langgraph_async  # which has no `watch`
 
 
+@pytest.mark.parametrize(
+    ("parent", "child"),
+    [
+        (frameworks.langchain, frameworks.pydantic),
+        (frameworks.langgraph, plain_langchain),
+        (frameworks.openai, plain_openai),
+        (frameworks.pydantic, plain_pydantic),
+    ],
+)
+async def test_a_synchronous_tool_may_hand_its_context_to_a_thread(parent, child):
+    class OnAThread(Script):
+        @staticmethod
+        def search(query: str) -> str:
+            """Ask another agent."""
+            with ThreadPoolExecutor(1) as pool:
+                work = child(below, Supervisor())
+                return pool.submit(contextvars.copy_context().run, asyncio.run, work).result()
+
+    below = healthy()
+    with pytest.raises(AgentStopped, match="600 of 600"):
+        await parent(OnAThread(tasks(2)), bounded(600))
+    assert len(below.prompts) == 5
+
+
 @each_pair
 async def test_healthy_delegation_is_left_alone_and_each_reply_counts_once(parent, child):
     async def delegate(task):
@@ -136,7 +161,7 @@ async def test_a_parent_that_keeps_starting_looping_children_is_stopped(play):
         return play(Script([{"query": task}] * 30), supervisor)
 
     # A scripted model replies so fast that its calls would pass for one parallel batch.
-    supervisor = Recorder(Policy({"defaults": {"progress": {"parallel_seconds": 0}}}))
+    supervisor = Recorder(Policy({"defaults": {"progress": {"parallel_seconds": 1e-6}}}))
     words = itertools.permutations(TOPICS, 2)
     above = Delegating(({"query": " or ".join(pair)} for pair in words), delegate)
     with pytest.raises(AgentStopped) as stop:
@@ -284,6 +309,13 @@ async def test_an_openai_agent_as_a_tool_is_watched(options):
     assert "Exact repeat" in above.prompts[1]
     assert len(counted) == (5 if options == "own hooks" else 0)
     assert [end.outcome for end in supervisor.of_type(SessionEnd)] == ["stopped", None]
+
+
+async def test_an_openai_run_that_fails_ends_its_session():
+    supervisor, agent = Recorder(), frameworks.openai_agent(healthy())
+    with pytest.raises(agents.MaxTurnsExceeded):
+        await agents.Runner.run(agent, "Find it", hooks=LoopwardenHooks(supervisor), max_turns=2)
+    assert [end.outcome for end in supervisor.of_type(SessionEnd)] == ["failure"]
 
 
 async def test_an_openai_child_that_waited_for_approval_is_linked():
