@@ -7,13 +7,13 @@ from urllib.parse import urlencode, urlsplit
 import click
 
 from ..streams.gateway.hooks import DIALECTS
-from .options import env_option
+from .options import GATEWAY_URL, UrlType, env_option
 from .terminal import err
 
 
 @click.command("hooks")
 @click.argument("cli", type=click.Choice(list(DIALECTS)))
-@env_option("--url", default="http://127.0.0.1:4318", help="Where the CLI finds the gateway.")
+@env_option("--url", type=UrlType(), default=GATEWAY_URL, help="Where the CLI finds the gateway.")
 @click.option("--agent", help="The agent's name in policies and decisions; by default the CLI's.")
 @click.option(
     "--with-token",
@@ -25,7 +25,7 @@ def command(cli: str, url: str, agent: str | None, with_token: bool) -> None:
     from ..streams.web import is_loopback
 
     dialect = DIALECTS[cli]
-    remote = not is_loopback(_host_of(url))
+    remote = not is_loopback(urlsplit(url).hostname or "")
     with_token = with_token or remote or bool(os.environ.get("LOOPWARDEN_TOKEN"))
     address = f"{url.rstrip('/')}/v1/hooks/{cli}"
     address += f"?{urlencode({'agent': agent})}" if agent else ""
@@ -33,13 +33,3 @@ def command(cli: str, url: str, agent: str | None, with_token: bool) -> None:
     err.print(f"Merge this into {dialect.settings_file}. {dialect.setup_note}", soft_wrap=True)
     if with_token:
         err.print("The CLI needs LOOPWARDEN_TOKEN in its environment.")
-
-
-def _host_of(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and not parts.query:
-            return parts.hostname
-    except ValueError:
-        pass
-    raise click.BadParameter(f"{url!r} is not like http://HOST:PORT", param_hint="'--url'")

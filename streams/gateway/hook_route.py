@@ -16,14 +16,14 @@ from msgspec.structs import replace
 from ...client.kafka import KafkaUnavailable
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidEvent
-from ...schemas.events import SessionEnd
+from ...schemas.events import Event, SessionEnd
 from ...schemas.wire import event_from
 from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT, in_thread_if_large, parse_json, read_body
 from .feed import DecisionFeed
 from .hooks import DIALECTS
 from .hooks.dialect import Answer, Dialect, not_guarding
-from .hooks.payload import HookKind, Payload
+from .hooks.payload import HookKind, Payload, identity
 from .hooks.reporter import Fields, Reporter
 from .publisher import EncodedEvent, Publisher
 
@@ -84,10 +84,7 @@ class Hooks:
                 self._feed.end_run(SessionEnd(session_id=event["session_id"]))
 
     def _encode(self, events: list[Fields], agent: str) -> list[EncodedEvent]:
-        try:
-            return [self._publisher.prepare(event_from(each | {"agent": agent})) for each in events]
-        except InvalidEvent as error:
-            raise Refusal(400, f"the hook's payload makes no valid event: {error}") from None
+        return [self._publisher.prepare(_event(each | {"agent": agent})) for each in events]
 
     async def _report(self, encoded: list[EncodedEvent]) -> None:
         if encoded:
@@ -125,10 +122,21 @@ class Hooks:
 
 
 def _payload(body: bytes) -> Payload:
+    """What a reporter may keep is checked now, or it would spoil the events of a later hook."""
     try:
-        return msgspec.convert(parse_json(body), Payload)
+        payload = msgspec.convert(parse_json(body), Payload)
     except msgspec.ValidationError as error:
         raise Refusal(400, f"not a hook's payload: {error!s:.300}") from None
+    call = {"id": payload.tool_use_id or None, "tool": payload.tool_name or "none"}
+    _event(identity(payload.session_id, payload.agent_id) | call | {"args": payload.tool_input})
+    return payload
+
+
+def _event(fields: Fields) -> Event:
+    try:
+        return event_from(fields)
+    except InvalidEvent as error:
+        raise Refusal(400, f"the hook's payload makes no valid event: {error}") from None
 
 
 def _size_of(reporter: Reporter) -> int:

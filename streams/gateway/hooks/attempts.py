@@ -16,8 +16,8 @@ from cachetools import FIFOCache
 Concurrency = Literal["alone", "parallel", "detached"]
 
 _BATCH_SECONDS = 0.25  # calls that begin so close together may have been asked for together
-_MOST_COPIES = 3  # of one call in such a batch; more are a fast loop
-_MOST_OPEN = 256
+_MOST_COPIES = 5  # of one call in such a batch; more are a fast loop
+MOST_OPEN = 256
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,7 +27,7 @@ class Attempt:
     tool: str
     args: Any
     key: int  # equal for equal tools and arguments
-    mark: int | None  # equal only for a hook that is sent again
+    mark: int | None  # equal for all hooks of this call, if the CLI gives it an id
     size: int  # of the arguments, in bytes
     began: float
     concurrency: Concurrency = "parallel"
@@ -37,26 +37,26 @@ class Attempt:
 class Attempts:
     def __init__(self) -> None:
         self._open: list[Attempt] = []
-        self._overdue = FIFOCache[int, int](_MOST_OPEN)  # by key, how many were taken to be over
+        self._overdue = FIFOCache[int, int](MOST_OPEN)  # by key, how many were taken to be over
 
     def __iter__(self) -> Iterator[Attempt]:
         return iter(self._open)
 
-    def begin(self, new: Attempt, callers: int = 1) -> list[Attempt]:
-        """Returns the attempts that it shows to be over. `callers` agents may each make it once."""
+    def begin(self, new: Attempt, copies_at_once: int) -> list[Attempt]:
+        """Returns the attempts that it shows to be over.
+
+        The latest `copies_at_once` equal calls, this one included, are taken to be still running.
+        """
         own = [each for each in self._open if each.agent_id == new.agent_id]
         copies = [each for each in own if each.key == new.key]
-        over = copies[: max(len(copies) - callers + 1, 0)]
-        if new.concurrency != "alone" and len(over) < _MOST_COPIES:
-            over = [each for each in over if not _in_one_batch(each, new)]
-        elif new.concurrency != "alone":
-            over = over[:1]
-        new.is_retry = bool(over)
-        if callers == 1:
-            over += [each for each in own if _cannot_overlap(each, new)]
-        if len(self._open) >= _MOST_OPEN:
-            over.append(self._open[0])
+        if new.concurrency != "alone":
+            in_its_batch = 1 + sum(_in_one_batch(each, new) for each in copies)
+            copies_at_once = max(copies_at_once, min(in_its_batch, _MOST_COPIES))
+        retried = [*copies, new][:-copies_at_once]
+        new.is_retry = bool(retried)
         self._open.append(new)
+        over = {*retried, *self._open[:-MOST_OPEN]}
+        over.update(each for each in own if _cannot_overlap(each, new))
         return self.give_up(lambda each: each in over)
 
     def give_up(self, is_over: Callable[[Attempt], bool]) -> list[Attempt]:

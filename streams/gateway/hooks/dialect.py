@@ -74,14 +74,16 @@ def not_guarding(cause: str) -> Answer:
     return {"systemMessage": f"Loopwarden is not guarding: {cause}. Run loopwarden doctor."}
 
 
-def curl(url: str, with_token: bool, kind: HookKind | None = None) -> str:
+def curl(url: str, with_token: bool, kind: HookKind) -> str:
     """A command that exits 0 whatever goes wrong: exit 2 would block the call.
 
-    The person is told of a failure where a turn begins or ends, not at every call.
+    The person is told of a failure where a turn begins or ends, not at every call. The commands
+    for calls are those of 0.1.0: Codex asks for approval of one that has changed, and Gemini CLI
+    would run an old and a new one both.
     """
     token = ' -H "Authorization: Bearer $LOOPWARDEN_TOKEN"' if with_token else ""
     on_failure = not_guarding(_NO_GATEWAY) if kind in ("prompt", "last_reply") else {}
     return (
-        f"curl -gsSf -m {TIMEOUT_SECONDS} -H 'Content-Type: application/json'{token} "
+        f"curl -gsf -m {TIMEOUT_SECONDS} -H 'Content-Type: application/json'{token} "
         f"--data-binary @- {shlex.quote(url)} || echo {shlex.quote(json.dumps(on_failure))}"
     )

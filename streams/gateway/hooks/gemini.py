@@ -45,9 +45,4 @@ class GeminiDialect(Dialect):
     def handler(self, kind: HookKind, url: str, with_token: bool) -> dict[str, Any]:
         command = (_LAST_CHUNK_ONLY if kind == "after_model" else "") + curl(url, with_token, kind)
         milliseconds = (TIMEOUT_SECONDS + 1) * 1000
-        return {
-            "type": "command",
-            "name": "loopwarden",
-            "command": command,
-            "timeout": milliseconds,
-        }
+        return {"type": "command", "command": command, "timeout": milliseconds}

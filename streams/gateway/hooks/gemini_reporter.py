@@ -11,12 +11,12 @@ from typing import Any
 
 from cachetools import FIFOCache
 
-from ....history.readers.content import amount, digest, fields, objects
+from ....history.readers.content import amount, fields, objects
 from ....history.readers.gemini_output import cleaned_output
 from ....history.readers.replies import Usage, name_of
-from .attempts import Attempt
+from .attempts import MOST_OPEN, Attempt
 from .payload import HookCall, HookKind, Payload
-from .reporter import Fields, Reporter
+from .reporter import Fields, Reporter, key_of
 
 _INVOKE_AGENT = "invoke_agent"
 _MAIN_AGENTS_OPENING = "<session_context>"  # of the first message in its requests
@@ -72,7 +72,7 @@ class GeminiReporter(Reporter):
 
     def _before_model(self, payload: Payload) -> list[Fields]:
         self._has_model_hooks = True
-        if self._callers(payload.agent_id) > 1:
+        if self._is_shared(payload.agent_id):
             return []
         events = self._end_step(payload.agent_id)
         if self._uncalled == _place_of(payload):
@@ -84,8 +84,7 @@ class GeminiReporter(Reporter):
     def _after_model(self, payload: Payload) -> list[Fields]:
         """The last chunk has the reply's usage, but only the end of its text."""
         response = fields(payload.llm_response)
-        is_last = any(each.get("finishReason") for each in objects(response.get("candidates")))
-        if not is_last or not self._is_first_report(self._mark(payload)):
+        if not any(each.get("finishReason") for each in objects(response.get("candidates"))):
             return []
         self._uncalled = _place_of(payload)
         model = name_of(fields(payload.llm_request).get("model"))
@@ -104,11 +103,9 @@ class GeminiReporter(Reporter):
 
     def _after_call(self, payload: Payload) -> list[Fields]:
         self._uncalled = None
-        attempt = self._attempt_behind(payload)
-        is_first = self._is_first_report(self._mark(payload))
-        if attempt and (is_first or attempt.key == self._key(payload)):
+        if attempt := self._attempt_behind(payload):
             self._attempts.finish(lambda each: each is attempt)
-        elif not is_first or self._attempts.take_overdue(self._key(payload)):
+        elif self._attempts.take_overdue(key_of(payload)):
             return []
         return [self._call(payload.agent_id, payload, *self.result(payload))]
 
@@ -117,22 +114,20 @@ class GeminiReporter(Reporter):
         return super()._denied(payload)
 
     def _end_step(self, agent_id: str | None) -> list[Fields]:
-        if agent_id:
-            return super()._end_step(agent_id)
-        # The main agent goes on only when its subagents are done.
-        return [*self._unanswered(self._attempts.give_up(lambda _: True)), *self._end_subagents()]
+        """The main agent goes on only when its subagents are done."""
+        return super()._end_step(agent_id) if agent_id else self._end_all()
 
     def _call(
         self, agent_id: str | None, call: HookCall, output: Any, failed: bool | None
     ) -> Fields:
         event = super()._call(agent_id, call, output, failed)
-        if self._callers(agent_id) > 1 and self._group.may_be_anothers(self._key(call)):
+        if self._is_shared(agent_id) and self._group.may_be_anothers(key_of(call)):
             return event | {"args": None, "output": None}  # it counts, but matches nothing
         return event
 
     def _attempt_behind(self, payload: Payload) -> Attempt | None:
         """The latest equal call or else, since a person or a hook may edit one, of its tool."""
-        key = self._key(payload)
+        key = key_of(payload)
         of_its_tool = [each for each in self._attempts if each.tool == payload.tool_name]
         equal = [each for each in of_its_tool if each.key == key]
         if equal or self._attempts.is_overdue(key):
@@ -142,14 +137,13 @@ class GeminiReporter(Reporter):
     def _running_subagents(self) -> int:
         return sum(each.tool == _INVOKE_AGENT for each in self._attempts)
 
-    def _mark(self, payload: Payload) -> int | None:
-        if not payload.timestamp:
-            return None
-        call = payload.tool_name, payload.tool_input
-        return digest(payload.hook_event_name, payload.timestamp, call, payload.llm_request)
+    def _is_shared(self, agent_id: str | None) -> bool:
+        return agent_id == self._group.id and self._group.count > 1
 
-    def _callers(self, agent_id: str | None) -> int:
-        return self._group.count if agent_id == self._group.id else 1
+    def _copies_at_once(self, agent_id: str | None) -> int:
+        if self._is_shared(agent_id):
+            return self._group.count
+        return MOST_OPEN if self._has_model_hooks else 1  # the next request tells what has failed
 
 
 def _messages(payload: Payload) -> list[dict[str, Any]]:

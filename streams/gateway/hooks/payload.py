@@ -51,7 +51,6 @@ class Payload(HookCall, kw_only=True):
     review_only: Any = None  # the call is only shown to the hook, and will not run
 
     # Gemini CLI
-    timestamp: Any = None
     llm_request: Any = None
     llm_response: Any = None
 

@@ -46,7 +46,7 @@ class Reporter(ABC):
 
     def is_retry(self, payload: Payload) -> bool:
         """Whether the call that has just begun repeats one that got no result."""
-        key = self._key(payload)
+        key = key_of(payload)
         return any(each.is_retry and each.key == key for each in self._attempts)
 
     def size(self) -> int:
@@ -91,32 +91,33 @@ class Reporter(ABC):
         return []
 
     def _before_call(self, payload: Payload) -> list[Fields]:
-        mark = self._mark(payload)
+        mark = _mark_of(payload.agent_id, payload)
         is_known = mark is not None and any(each.mark == mark for each in self._attempts)
-        if is_known or mark in self._reported or not name_of(payload.tool_name):
+        if is_known or mark in self._reported or not payload.tool_name:
             return []
         args = clipped(payload.args)
         attempt = Attempt(
             agent_id=payload.agent_id,
-            call_id=payload.tool_use_id and payload.tool_use_id[:512],
-            tool=payload.tool_name[:256],
+            call_id=payload.tool_use_id,
+            tool=payload.tool_name,
             args=args,
-            key=self._key(payload),
+            key=key_of(payload),
             mark=mark,
             size=len(orjson.dumps(args)),
             began=self._now,
             concurrency=self._concurrency(payload),
         )
-        return self._unanswered(self._attempts.begin(attempt, self._callers(payload.agent_id)))
+        over = self._attempts.begin(attempt, self._copies_at_once(payload.agent_id))
+        return self._unanswered(over)
 
     def _denied(self, payload: Payload) -> list[Fields]:
         """A call that we deny gets no later hook, and a denied loop must count."""
-        if not self._is_first_report(self._mark(payload)):
+        if not self._is_first_report(_mark_of(payload.agent_id, payload)):
             return []
         return [self._call(payload.agent_id, payload, _DENIED, failed=True)]
 
     def _after_call(self, payload: Payload) -> list[Fields]:
-        mark = self._mark(payload)
+        mark = _mark_of(payload.agent_id, payload)
         self._attempts.finish(lambda each: each.mark == mark)
         if not self._is_first_report(mark):
             return []
@@ -126,7 +127,7 @@ class Reporter(ABC):
         """The calls that no other hook has reported."""
         events: list[Fields] = []
         for call in payload.tool_calls:
-            if call.tool_use_id and self._is_first_report(mark_of(payload, call.tool_use_id)):
+            if call.tool_use_id and self._is_first_report(_mark_of(payload.agent_id, call)):
                 events.append(self._call(payload.agent_id, call, *self.batch_result(call)))
         return events
 
@@ -135,10 +136,7 @@ class Reporter(ABC):
         if payload.agent_id:
             del self._subagents[payload.agent_id]
             return [*self._end_step(payload.agent_id), end]
-        failed = self._attempts.give_up(lambda each: each.concurrency != "detached")
-        left_running = self._attempts.give_up(lambda _: True)
-        calls = [*self._unanswered(failed), *self._unanswered(left_running, failed=None)]
-        return [*calls, *self._end_subagents(), end]
+        return [*self._end_all(), end]
 
     def _end_step(self, agent_id: str | None) -> list[Fields]:
         """The agent has stopped waiting for its calls, so those without a result have failed."""
@@ -148,14 +146,17 @@ class Reporter(ABC):
             )
         )
 
-    def _end_subagents(self) -> list[Fields]:
+    def _end_all(self) -> list[Fields]:
+        """Nothing runs any more, neither a call nor a subagent."""
+        calls = self._unanswered(self._attempts.give_up(lambda _: True))
         ends = [self._event(agent_id, type="session_end") for agent_id in self._subagents]
         self._subagents.clear()
-        return ends
+        return [*calls, *ends]
 
-    def _unanswered(self, attempts: Iterable[Attempt], failed: bool | None = True) -> list[Fields]:
-        """Their outputs stay unknown: one text for all would make different failures look alike.
+    def _unanswered(self, attempts: Iterable[Attempt]) -> list[Fields]:
+        """They have failed, unless they may still be running.
 
+        Their outputs stay unknown: one text for all would make different failures look alike.
         They are dated by the hook before this one, or they would pass for one batch with the call
         that begins now.
         """
@@ -163,6 +164,7 @@ class Reporter(ABC):
         for each in attempts:
             if self._is_first_report(each.mark):
                 call = HookCall(tool_name=each.tool, tool_input=each.args, tool_use_id=each.call_id)
+                failed = None if each.concurrency == "detached" else True
                 event = self._call(each.agent_id, call, None, failed)
                 events.append(event | {"ts": self._last_hook_at})
         return events
@@ -189,20 +191,17 @@ class Reporter(ABC):
             self._reported[mark] = None
         return is_first
 
-    def _key(self, call: HookCall) -> int:
-        return digest(call.tool_name, call.args)
-
-    def _mark(self, payload: Payload) -> int | None:
-        """What a second copy of the hook would share with it."""
-        return mark_of(payload, payload.tool_use_id) if payload.tool_use_id else None
-
     def _concurrency(self, payload: Payload) -> Concurrency:
         return "parallel"
 
-    def _callers(self, agent_id: str | None) -> int:
-        """How many agents make calls under this id."""
+    def _copies_at_once(self, agent_id: str | None) -> int:
+        """How many equal calls may be open under this id before the oldest is taken to be over."""
         return 1
 
 
-def mark_of(payload: Payload, call_id: str) -> int:
-    return digest(payload.agent_id, call_id)
+def key_of(call: HookCall) -> int:
+    return digest(call.tool_name, call.args)
+
+
+def _mark_of(agent_id: str | None, call: HookCall) -> int | None:
+    return digest(agent_id, call.tool_use_id) if call.tool_use_id else None

@@ -152,6 +152,22 @@ def test_an_unknown_hook_is_ignored_and_a_bad_request_explained(gateway, session
     assert reply.status == 400 and "session_id" in reply.json["error"]
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"tool_input": json.loads("[" * 300 + "]" * 300)},
+        {"tool_name": "x" * 300},
+        {"agent_id": "x" * 600},
+    ],
+    ids=["nesting", "tool", "subagent"],
+)
+def test_an_attempt_that_makes_no_event_is_refused_and_spoils_no_other_hook(gateway, session, bad):
+    hook = {"session_id": session, "hook_event_name": "PreToolUse", "tool_name": "ls"}
+    assert gateway.post("/v1/hooks/codex", hook | bad).status == 400
+    Cli(gateway, "codex", session).hook("SessionEnd")
+    assert [type(e).__name__ for e in gateway.wait_for_events(session, 1)] == ["SessionEnd"]
+
+
 @needs("transcripts")
 @pytest.mark.parametrize(
     ("name", "file"), [("claude-code", "claude"), ("codex", "codex"), ("gemini", "gemini")]
@@ -183,6 +199,22 @@ def test_the_printed_command_works_and_fails_open(cli, gateway, session, name, h
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert answer(f"http://127.0.0.1:{deaf.getsockname()[1]}") == "{}"
+
+
+@pytest.mark.parametrize(("name", "hook"), [("codex", "PreToolUse"), ("gemini", "BeforeTool")])
+def test_settings_end_the_session_and_keep_the_released_command_for_calls(cli, name, hook):
+    hooks = json.loads(cli("hooks", name).stdout)["hooks"]
+    (handler,) = hooks[hook][0]["hooks"]
+    assert "SessionEnd" in hooks and sorted(handler) == ["command", "timeout", "type"]
+    assert handler["command"] == (
+        "curl -gsf -m 2 -H 'Content-Type: application/json' --data-binary @- "
+        f"http://127.0.0.1:4318/v1/hooks/{name} || echo '{{}}'"
+    )
+
+
+def test_an_address_that_is_no_url_is_refused(cli):
+    printed = cli("hooks", "codex", "--url", "localhost:4318")
+    assert printed.returncode == 2 and "is not like http://HOST:PORT" in printed.stderr
 
 
 def test_claude_codes_settings_name_the_token_but_never_hold_it(cli):
