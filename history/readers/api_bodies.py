@@ -5,7 +5,7 @@ from typing import Any
 
 from .api_chat import chat_message
 from .api_gemini import content_message, gemini_usage
-from .api_message import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Message, spelled
+from .api_message import ANTHROPIC, BEDROCK, CHAT, GEMINI, RESPONSES, Message, first_field, spelled
 from .api_responses import item_message
 from .content import amount, fields, first_object, objects
 from .replies import Usage
@@ -41,13 +41,20 @@ def request_of(body: Record) -> Body | None:
         return None
     found = body[name]
     records = [{"role": "user", "content": found}] if type(found) is str else objects(found)
-    request = Body(_LISTS[name], [*filter(None, map(message_of, records))], model_name(model))
+    request = Body(_LISTS[name], [*map(_listed_message, records)], model_name(model))
     if request.api == CHAT and not body.keys().isdisjoint(("modelId", "inferenceConfig")):
         request.api = BEDROCK
     if request.api == RESPONSES:
         request.id = fields(body.get("conversation")).get("id") or body.get("conversation")
         request.continues = body.get("previous_response_id") or request.id
     return request
+
+
+def _listed_message(record: Record) -> Message:
+    if (message := message_of(record)) is None:
+        message = Message("system")
+        message.add_other("message", first_field(record), record)
+    return message
 
 
 def _holds_messages(body: Record, name: str) -> bool:

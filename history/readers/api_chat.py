@@ -18,7 +18,7 @@ from .replies import CALL_BLOCKS, TEXT_BLOCKS, Usage
 from .signs import may_hold_a_call
 from .source import Record
 
-_ROLES = {"developer": "system", "function": "tool", "model": "assistant"}
+_ROLES = {"developer": "system", "function": "tool", "ipython": "tool", "model": "assistant"}
 _BEDROCK_STATUSES: dict[str, Status] = {"success": "ok", "error": "error"}
 _SETTINGS = ("cachePoint", "toolAddition", "toolRemoval")
 _ABOUT_NO_CALL = ("content", "tool_calls", "function_call", "tools", "tool_choice")
@@ -31,11 +31,15 @@ def chat_message(record: Record) -> Message:
         message.add_result(CHAT, _tool_message(record))
         return message
     _add_content(message, record.get("content"))
-    for call in objects(record.get("tool_calls") or [record.get("function_call")]):
+    for call in _listed(arguments(record.get("tool_calls") or record.get("function_call"))):
         message.add_call(CHAT, _call(call))
     if message.calls or message.role == "assistant":
         _add_reply_fields(message, record)
     return message
+
+
+def _listed(value: object) -> list[Record]:
+    return objects(value) or [*filter(None, [fields(value)])]
 
 
 def _add_reply_fields(message: Message, record: Record) -> None:
@@ -59,14 +63,15 @@ def _call(call: Record) -> Call:
 
 def _tool_message(record: Record) -> Result:
     failed = record.get("is_error") or record.get("status") == "error"
-    output, call_id = text_of(record.get("content") or ""), spelled(record, "toolCallId")
+    output = text_of(record["content"] or "") if "content" in record else record.get("output")
+    call_id = spelled(record, "toolCallId")
     return Result(output, "error" if failed else None, call_id, record.get("name"))
 
 
 def _add_content(message: Message, content: object) -> None:
-    if type(content) is not list:
+    if type(content) not in (list, dict):
         message.text.add(content)
-    for block in objects(content):
+    for block in _listed(content):
         kind = block.get("type")
         if kind in CALL_BLOCKS:
             message.add_call(

@@ -12,8 +12,10 @@ from .source import Record
 _RESULT_FIELDS = ("output", "outputs", "result", "results", "tools", "error")
 _NOT_ARGUMENTS = (
     *("type", "id", "call_id", "status", "caller", "created_by", "container_id", "execution"),
-    *("fingerprint", "pending_safety_checks", *_RESULT_FIELDS),
+    *("fingerprint", "pending_safety_checks", "timestamp", "metadata"),
+    *("internal_chat_message_metadata_passthrough", *_RESULT_FIELDS),
 )
+_STREAMED = "response."  # begins the type of each piece, all of which the whole response repeats
 _FAILED = ("failed", "error")
 _RUN_BY_THE_CLIENT = ("function_call", "custom_tool_call")
 _ABOUT_TOOLS = (
@@ -41,7 +43,7 @@ def item_message(item: Record) -> Message:
         message = chat_message(item)
     else:
         message = Message("system")
-        if kind not in _ABOUT_TOOLS:
+        if kind not in _ABOUT_TOOLS and not kind.startswith(_STREAMED):
             message.add_other("item", kind, item)
     message.time = item.get("timestamp")
     return message

@@ -20,6 +20,8 @@ def _recognises(record: Record) -> bool:
 
 
 class _Atif(Parser):
+    leaves_out_calls = True  # those in copied context
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._transcript: Transcript | None = None

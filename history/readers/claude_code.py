@@ -54,6 +54,8 @@ class _Thread:
 
 
 class _ClaudeCode(Parser):
+    leaves_out_calls = True  # those of other sessions, which some lines repeat
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._threads: dict[tuple[str, str | None], _Thread] = {}

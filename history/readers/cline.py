@@ -25,7 +25,8 @@ _CHECKLIST = "task_progress"  # the model may add it to any call, and words it a
 def _recognises(record: Record) -> bool:
     if "messages" in record:
         first = objects(record["messages"])[:1]
-        return _is_cline_3(record) or any(map(_recognises, first))
+        # A request that offers tools has its calls in the API's own form, whoever sent it.
+        return _is_cline_3(record) or (not record.get("tools") and any(map(_recognises, first)))
     texts = texts_of(record.get("content"))
     if record.get("role") == "system":  # of a logged request, where calls are written as tags
         return texts[0].startswith("You are ") and "<attempt_completion>" in texts[0]

@@ -26,6 +26,8 @@ def _recognises(record: Record) -> bool:
 
 
 class _Codex(Parser):
+    leaves_out_calls = True  # those that a subagent's file copies from its parent
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._meta: Record = {}

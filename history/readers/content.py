@@ -8,8 +8,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import LAST_TS
 from ...schemas.wire import MAX_EVENT_BYTES, parse_time
-from .source import Record
 
+Record = dict[str, Any]
 Status = Literal["ok", "error"] | None
 
 REMEMBERED = 20_000  # the size of a reader's caches, which bounds its memory on a long file

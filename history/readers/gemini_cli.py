@@ -11,6 +11,7 @@ from typing import Any
 
 from cachetools import FIFOCache
 
+from .api_message import spelled
 from .content import REMEMBERED, amount, digest, fields, objects, seconds, text_of
 from .gemini_output import cleaned_output
 from .parser import Parser
@@ -185,7 +186,7 @@ def _content_of(message: Record) -> Any:
 
 
 def _named(parts: list[Record], name: str) -> list[Record]:
-    return [fields(part[name]) for part in parts if name in part]
+    return [fields(found) for part in parts if (found := spelled(part, name))]
 
 
 def _text_in(parts: list[Record]) -> str:

@@ -34,6 +34,8 @@ def _is_sample(record: Record) -> bool:
 
 
 class _Inspect(Parser):
+    leaves_out_calls = True  # those of scorers
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._eval: Record = {}
@@ -88,13 +90,13 @@ class _Sample:
     def _read_events(self) -> None:
         events = [*_threaded(self._events, ())]
         run_here = {str(event.get("id")) for _, event in events if event["event"] == "tool"}
+        has_asked = any(_said_in(event).get("tool_calls") for _, event in events)
         told, after_a_person = self._results_told(), self._replies_to_a_person()
         for thread, event in events:
             if event["event"] == "tool":
-                self._take_tool(event)
+                self._take_tool(event, is_the_solvers=not has_asked)
                 continue
-            transcript, output = self._session(thread), fields(event.get("output"))
-            said = fields(first_object(output.get("choices")).get("message"))
+            transcript, said = self._session(thread), _said_in(event)
             if said.get("id") in after_a_person:
                 transcript.user_turn(event.get("timestamp"))
             reply = self._take_model(transcript, event, said)
@@ -113,8 +115,12 @@ class _Sample:
         self._add(transcript, reply, output.get("model") or model, provider)
         return reply
 
-    def _take_tool(self, event: Record) -> None:
-        """One that no reply asked for was called by a solver's own code."""
+    def _take_tool(self, event: Record, is_the_solvers: bool) -> None:
+        """Where no reply asks for a tool, the solver makes the calls, as from the reply's text."""
+        if is_the_solvers:
+            args = self._attachments.resolved(event.get("arguments"))
+            self._main.call(event.get("function"), args, event.get("id"))
+            self._callers[str(event.get("id"))] = self._main
         if str(event.get("id")) in self._callers:
             own = {name: event.get(name) for name in ("id", "result", "error", "failed")}
             self._answer(result_of(self._attachments.resolved(own), "result", "id"))
@@ -179,6 +185,10 @@ def _threaded(events: list[Record], outer: Thread) -> Iterator[tuple[Thread, Rec
             if kind in ("model", "tool"):
                 yield thread, event
             yield from _threaded(objects(event.get("events")), (*thread, own))
+
+
+def _said_in(event: Record) -> Record:
+    return fields(first_object(fields(event.get("output")).get("choices")).get("message"))
 
 
 def _inside(span_type: object, own: tuple[str, str], outer: Thread | None) -> Thread | None:

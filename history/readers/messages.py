@@ -142,6 +142,7 @@ class Messages(Parser):
             self._list.question, self._list.asked = message, message.visible_text
         elif message.role not in ("user", "tool") and not message.results:
             self.source.skip(f"a message has the unknown role {message.role!r:.40}")
+            self.source.unknown("message", message.role)
         if (repeated := self._list.repeated) is not None:
             repeated.append(message)
             del repeated[:-MAX_WAITING]

@@ -25,6 +25,8 @@ _re2: Any = import_module("re2")  # it has no type annotations
 _FENCE = r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```"
 _RETURN_CODE = re.compile(r"<returncode>(-?\d{1,9})</returncode>\s*")
 _OUTPUT = re.compile(r"<output>\n?(.*)</output>\s*", re.DOTALL)
+_PLAIN = "Observation: "  # begins the default template of version 1, which prints a dict
+_PLAIN_CODE = re.compile(r"'returncode': -?(\d{1,9})\}\Z")
 _TIMED_OUT = "The last command <command>"
 _GAVE_UP = ("LimitsExceeded", "TimeExceeded", "RepeatedFormatError")
 _A_PERSON = ("Interrupted by user", "Command not executed. User", "The user added a new task")
@@ -58,6 +60,8 @@ def _messages(record: Record) -> list[Record]:
 
 
 class _MiniSweAgent(Parser):
+    leaves_out_calls = True  # those that the agent could not parse
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._transcript: Transcript | None = None
@@ -90,7 +94,7 @@ class _MiniSweAgent(Parser):
         elif not self._has_replied or interruption.startswith("User") or text.startswith(_A_PERSON):
             transcript.user_turn(extra.get("timestamp"))
             self._awaited = 0
-        elif self._awaited or "returncode" in extra or _RETURN_CODE.match(text):
+        elif self._awaited or "returncode" in extra or _is_result(text):
             transcript.result(*_result(text, extra))
             self._awaited = max(self._awaited - 1, 0)
 
@@ -161,6 +165,10 @@ def _unparsed_reply(extra: Record) -> Message:
     return reply
 
 
+def _is_result(text: str) -> bool:
+    return text.startswith(_PLAIN) or bool(_RETURN_CODE.match(text))
+
+
 def _result(text: str, extra: Record) -> tuple[object, Status]:
     """The command's own output, without the template around it."""
     if "raw_output" in extra:
@@ -174,7 +182,8 @@ def _result(text: str, extra: Record) -> tuple[object, Status]:
     if header := _RETURN_CODE.match(text):
         inner = _OUTPUT.fullmatch(text, header.end())
         return inner[1] if inner else text[header.end() :], status_of(abs(int(header[1])))
-    return text, None
+    code = _PLAIN_CODE.search(text)
+    return text.removeprefix(_PLAIN), status_of(code[1]) if code else None
 
 
 def _compiled(pattern: str) -> "re.Pattern[str]":

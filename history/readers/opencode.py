@@ -1,8 +1,11 @@
-"""opencode: what `opencode export SESSION` writes, or `opencode run --format json`."""
+"""opencode: what `opencode export SESSION` writes, or `opencode run --format json`.
+
+Version 1 writes a message as its `info` and `parts`. Version 2 writes one object, with a `type`.
+"""
 
 from typing import Any
 
-from .content import Status, amount, fields, objects, status_of
+from .content import Status, amount, fields, objects, status_of, text_of
 from .parser import Parser
 from .replies import Usage
 from .source import Format, Record, Source
@@ -10,7 +13,9 @@ from .transcript import Transcript
 
 _PROMPTS = ("text", "file", "agent", "subtask")  # the kinds of part that a person can send
 _WITHOUT_CALLS = ("snapshot", "patch", "compaction", *_PROMPTS)
-_FRESH_EACH_TIME = ("sessionId", "outputPath")  # of a subagent, and of an output that was cut
+_FRESH_EACH_TIME = ("sessionId", "outputPath", "shellID")  # fields of a result's metadata
+_SHELLS = ("bash", "shell")
+_BY_A_PERSON = ("MessageAbortedError", "aborted")  # kinds of error
 
 
 def _recognises(record: Record) -> bool:
@@ -61,14 +66,14 @@ class _Opencode(Parser):
         return self._take_part(transcript, fields(line.get("part")), {}, line.get("timestamp"))
 
     def _take_message(self, message: Record) -> bool:
-        info, parts = fields(message.get("info")), objects(message.get("parts"))
+        info, parts = _info_and_parts(message)
         transcript = self._open(None if "slug" in self._session else info.get("sessionID"))
         time = fields(info.get("time")).get("created")
         if info.get("role") == "assistant":
             self._take_reply(transcript, info, parts, time)
             return True
         if info.get("role") != "user":
-            self.source.unknown("message", info.get("role", message.get("type")), message)
+            self.source.unknown("message", info.get("role"), message)
             return False
         is_typed = any(part.get("type") in _PROMPTS and not part.get("synthetic") for part in parts)
         if is_a_person := is_typed and not self._session.get("parentID"):
@@ -113,35 +118,55 @@ class _Opencode(Parser):
         self._transcript, self._in_step = None, False
 
 
+def _info_and_parts(message: Record) -> tuple[Record, list[Record]]:
+    """A message of either version, in the form of the first."""
+    if "type" not in message:
+        return fields(message.get("info")), objects(message.get("parts"))
+    model = fields(message.get("model"))
+    info = {
+        "role": message["type"],
+        "modelID": model.get("id"),
+        "providerID": model.get("providerID"),
+    }
+    return message | info, objects(message.get("content", [{"type": "text"}]))
+
+
 def _start_of(part: Record) -> object:
-    time = fields(fields(part.get("state", part)).get("time"))
+    time = fields(part.get("time") or fields(part.get("state")).get("time"))
     return time.get("start", time.get("created"))
 
 
 def _take_call(transcript: Transcript, part: Record) -> None:
-    state, call_id = fields(part.get("state")), part.get("callID")
-    transcript.call(part.get("tool"), state.get("input"), call_id)
+    tool, call_id = part.get("tool", part.get("name")), part.get("callID", part.get("id"))
+    state = fields(part.get("state"))
+    transcript.call(tool, state.get("input"), call_id)
     if state.get("status") == "error":
-        transcript.result(state.get("error"), "error", call_id)
+        transcript.result(_message_of(state.get("error")), "error", call_id)
     elif state.get("status") == "completed":
-        transcript.result(*_result_of(part.get("tool"), state), call_id)
+        transcript.result(*_result_of(tool, state), call_id)
 
 
 def _result_of(tool: object, state: Record) -> tuple[Any, Status]:
-    output, metadata = state.get("output"), fields(state.get("metadata"))
+    output = text_of(state.get("output", state.get("content")))
+    metadata = fields(state.get("metadata"))
     for fresh in map(metadata.get, _FRESH_EACH_TIME):
         if type(output) is str and type(fresh) is str:
             output = output.replace(fresh, "")
     if tool == "invalid":  # stands in for an unknown tool, or for arguments that do not parse
         return output, "error"
-    return output, status_of(metadata.get("exit")) if tool == "bash" else "ok"
+    return output, status_of(metadata.get("exit")) if tool in _SHELLS else "ok"
 
 
 def _take_error(transcript: Transcript, error: Any, time: object, model: object) -> bool:
-    name, message = fields(error).get("name"), fields(fields(error).get("data")).get("message")
-    if has_failed := bool(error) and name != "MessageAbortedError":  # which is a person's doing
-        transcript.failed_reply(time, message or name or error, model)
+    kind = fields(error).get("name", fields(error).get("type"))
+    if has_failed := bool(error) and kind not in _BY_A_PERSON:
+        transcript.failed_reply(time, _message_of(error), model)
     return has_failed
+
+
+def _message_of(error: Any) -> Any:
+    about = fields(error) | fields(fields(error).get("data"))
+    return about.get("message") or about.get("name") or error
 
 
 def _usage_of(step: Record) -> Usage:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from ...schemas.events import Event
+from .signs import call_in
 from .source import Record, Source
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
@@ -12,6 +13,8 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError,
 
 class Parser(ABC):
     """Reads one file of one format. A record of an unexpected shape is reported and skipped."""
+
+    leaves_out_calls = False  # on purpose, so that a file with none read may yet be understood
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -30,8 +33,11 @@ class Parser(ABC):
         return cls(source).events()
 
     def events(self) -> Iterator[Event]:
+        unread: str | None = None
         try:
             for record in self.source:
+                if not (unread or self.source.calls or self.leaves_out_calls):
+                    unread = call_in(record)
                 try:
                     if not self.take(record):
                         self.source.skip()
@@ -43,6 +49,8 @@ class Parser(ABC):
             yield from self.drain()
             raise
         self.finish()
+        if unread and not (self.source.calls or self.source.missed or self.source.refused):
+            self.source.miss(f"call in a form or place that is not read, such as {unread!r}")
         yield from self.drain()
 
     def drain(self) -> Iterator[Event]:

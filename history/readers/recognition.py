@@ -1,5 +1,6 @@
 """Which format a file is in, by its first records."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -17,16 +18,7 @@ class NoRuns(Exception):
 
 
 class Unknown(Unreadable):
-    def __init__(self, first: Any) -> None:
-        if isinstance(first, Damaged):
-            found = f"it is {first.reason}"
-        elif isinstance(first, dict):
-            keys = ", ".join(islice(cast("Record", first), 8))
-            found = f"its first record has the keys {keys:.200}"
-        else:
-            found = f"it holds a {type(first).__name__} where an object belongs"
-        names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
-        super().__init__(f"unknown format: {found}. Expected UTF-8 JSON in one of: {names}")
+    """The file is of no known format, or too damaged to tell."""
 
 
 def recognise(source: Source, expected: bool) -> Format:
@@ -51,7 +43,23 @@ def recognise(source: Source, expected: bool) -> Format:
         return found
     if not head or _is_about_runs(head[0][1]):
         raise NoRuns
-    raise Unknown(head[0][1])
+    raise Unknown(_fault(head[0][1], head[-1][1]))
+
+
+def _fault(first: Any, last: Any) -> str:
+    if isinstance(last, Damaged) and not last.text:  # the whole file is, and not one line of it
+        return f"it is {last.reason}"
+    if isinstance(first, Damaged) and first.text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "it is UTF-16 text. Expected UTF-8; save it as that"
+    if isinstance(first, Damaged):
+        found = f"it is {first.reason}"
+    elif isinstance(first, dict):
+        keys = ", ".join(islice(cast("Record", first), 8))
+        found = f"its first record has the keys {keys:.200}"
+    else:
+        found = f"it holds a {type(first).__name__} where an object belongs"
+    names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
+    return f"unknown format: {found}. Expected UTF-8 JSON in one of: {names}"
 
 
 def _is_about_runs(value: Any) -> bool:

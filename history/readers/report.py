@@ -27,9 +27,7 @@ class Report:
     warning_count: int = 0
     passed_over: list[str] = field(default_factory=list[str])  # in folders, and not runs
     on_problem: Callable[[str, str], None] = lambda severity, message: None
-    partly_understood: list[str] = field(
-        default_factory=list[str]
-    )  # files with calls or results lost
+    partly_understood: list[str] = field(default_factory=list[str])  # lost calls or results
 
     @property
     def calls(self) -> int:

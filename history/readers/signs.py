@@ -3,6 +3,8 @@
 import re
 from typing import Any, cast
 
+from .content import fields, objects
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _IN_KINDS = frozenset(("tool", "call", "calls", "function", "action", "observation", "invocation"))
 _FIELD = re.compile(
@@ -11,6 +13,9 @@ _FIELD = re.compile(
     re.IGNORECASE,
 )
 _DEPTH = 4
+_CALL = re.compile(r"tool|(?:tool|function)[-_]?(?:call|use|invocation)s?", re.IGNORECASE)
+_ARGUMENTS = frozenset(("arguments", "args", "input", "state"))
+_DEEPEST = 12
 
 
 def may_hold_a_call(kind: object, value: Any = None) -> bool:
@@ -38,4 +43,25 @@ def call_field_in(value: Any, depth: int = _DEPTH) -> str | None:
                 else call_field_in(inner, depth - 1)
             ):
                 return found
+    return None
+
+
+def call_in(value: Any, depth: int = _DEEPEST) -> str | None:
+    """The name of the first call in a value. Unlike the signs above, no setting or schema has one.
+
+    >>> call_in({"content": [{"type": "tool-call", "input": {}}]})
+    'tool-call'
+    >>> call_in({"tool_choice": {"type": "tool"}, "function_call": {"name": "ls"}, "toolCalls": 3})
+    """
+    if not depth or type(value) not in (list, dict):
+        return None
+    if type(value) is list:
+        return next(filter(None, (call_in(item, depth - 1) for item in objects(value))), None)
+    if _CALL.fullmatch(str(value.get("type"))) and not _ARGUMENTS.isdisjoint(value):
+        return value["type"]
+    for name, inner in fields(value).items():
+        if _CALL.fullmatch(name) and (objects(inner) or _ARGUMENTS & fields(inner).keys()):
+            return name
+        if name != "properties" and (found := call_in(inner, depth - 1)):
+            return found
     return None

@@ -7,11 +7,10 @@ from typing import Any
 
 from ...schemas.errors import LoopwardenError
 from ...schemas.events import Event
+from .content import Record
 from .report import FormatCounts, Report
 from .signs import may_hold_a_call
 from .values import CONTINUED, Damaged, Parsed
-
-Record = dict[str, Any]
 
 _KINDS_NAMED = 5
 
@@ -36,6 +35,7 @@ class Source:
         self.continued = False  # whether the record is a further piece of the one before
         self.beside: Callable[[str], Source | None] = lambda name: None  # opens a file it refers to
         self.counts = FormatCounts()
+        self.calls = 0
         self.results = 0  # tool results seen, whether or not their calls were
         self.missed = Counter[str]()  # what may be calls or results, and was not understood
         self.first_missed: str | None = None  # its place
@@ -87,6 +87,7 @@ class Source:
             self.skip(f"expected a JSON object, got {type(value).__name__}")
         elif value.cut_short:
             self.counts.skipped += 1
+            self.refused += self.unit != "line"
             self.warn("the file ends half-written; read up to there")
         elif self.unit == "line":
             self.skip(value.reason)

@@ -89,6 +89,7 @@ class Transcript:
         self._unanswered.pop(call_id, None)
         self._unanswered[object() if call_id is None else call_id] = call
         self.calls += 1
+        self._parser.source.calls += 1
         self._reply.append(call)
         del self._reply[:-MAX_WAITING]
         self._push(call)

@@ -66,17 +66,21 @@ def parse(stream: io.BufferedReader) -> tuple[str, Iterator[Parsed]]:
         rest = iter(partial(stream.readline, MAX_VALUE_BYTES), b"")
         return "line", _lines(chain(io.BytesIO(b"".join(head)), rest))
     start = b"".join(head) + stream.read(_READ_WHOLE)
-    if len(start) < _READ_WHOLE and not isinstance(whole := loads(start), Damaged):
-        return "document", ((1, item, 0) for item in _listed(whole))
+    first_fault = None
+    if len(start) < _READ_WHOLE:
+        if not isinstance(whole := loads(start), Damaged):
+            return "document", ((1, item, 0) for item in _listed(whole))
+        first_fault = whole.reason
     rewound = _Rewound(start, stream)
-    return "document", map(rewound.handed_on, _documents(rewound))
+    return "document", map(rewound.handed_on, _documents(rewound, first_fault))
 
 
 def loads(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        return Damaged(error.msg, text).salvage()
+        place = f"line {error.lineno}, column {error.colno}"
+        return Damaged(f"not valid JSON: {error.msg} at {place}", text).salvage()
 
 
 def _listed(value: Any) -> list[Any]:
@@ -146,7 +150,8 @@ class _Rewound:
 _Tokens = Iterator[tuple[str, Any]]
 
 
-def _documents(stream: _Rewound) -> Iterator[Parsed]:
+def _documents(stream: _Rewound, first_fault: str | None) -> Iterator[Parsed]:
+    """`first_fault` has the place, which this parser does not know, if the first one is damaged."""
     tokens: _Tokens = ijson.basic_parse(stream, multiple_values=True)
     number = 1
     try:
@@ -163,6 +168,8 @@ def _documents(stream: _Rewound) -> Iterator[Parsed]:
         detail = error.args[0] if error.args else ""
         detail = detail.decode(errors="replace") if isinstance(detail, bytes) else str(error)
         reason = "not valid JSON: " + " ".join(detail.split("\n")[:2])
+        if first_fault and number == 1 and isinstance(error, ijson.JSONError):
+            reason = first_fault
         yield number, Damaged(reason, cut_short=stream.exhausted), 0
 
 

@@ -202,3 +202,15 @@ def test_a_session_of_cline_3(agent, expected, tmp_path):
         100,
         0.25,
     )
+
+
+def test_logged_requests_that_offer_tools_count_each_call_once(tmp_path):
+    messages, log = [user("<task>Go</task>")], []
+    for call_id in "abc":
+        messages = [
+            *messages,
+            reply("", tool_calls=[{"id": call_id, "function": {"name": "read_file"}}]),
+            {"role": "tool", "tool_call_id": call_id, "content": call_id},
+        ]
+        log.append({"tools": [{"type": "function"}], "messages": messages})
+    assert [call.output for call in calls(write_document(tmp_path / "log", log))] == [*"abc"]

@@ -149,3 +149,10 @@ def test_the_printed_stream_is_read(log):
         ("", 100),
         ("It is gone", 100),
     ]
+
+
+def test_a_history_may_be_spelled_as_in_python(tmp_path):
+    asked = {"role": "model", "parts": [{"function_call": {"name": "ls", "args": {}}}]}
+    told = {"role": "user", "parts": [{"function_response": {"response": {"output": "a.py"}}}]}
+    [call] = calls(write_document(tmp_path / "chat.json", {"history": [asked, told]}))
+    assert (call.tool, call.output) == ("ls", "a.py")

@@ -120,3 +120,12 @@ def test_an_operator_is_a_person_and_a_solver_is_not(log, with_events, source, e
     messages = [first, result, {"role": "user", "content": "Go on", "source": source}, second]
     path = log(messages=messages, events=SAMPLE["events"] * with_events)
     assert outline(events_with_turns(path)) == expected
+
+
+def test_a_solver_that_makes_the_calls_itself_has_calls(tmp_path):
+    said = {"event": "model", "output": {"choices": [{"message": {"content": "RUN ls"}}]}}
+    ran = {"event": "tool", "id": "c", "function": "ls", "arguments": {}, "result": "a.py"}
+    one = {"id": 1, "epoch": 1, "target": "", "messages": [], "events": [said, ran] * 2}
+    path = write_document(tmp_path / "sample.json", one)
+    assert outline(events_with_turns(path)) == "UTcTc."
+    assert [(call.tool, call.output) for call in calls(path)] == [("ls", "a.py")] * 2

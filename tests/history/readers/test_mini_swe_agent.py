@@ -77,3 +77,11 @@ def test_a_total_cost_is_shared_and_a_run_that_gave_up_has_failed(run):
     path = run(*step * 2, model_stats={"instance_cost": 1}, exit_status="LimitsExceeded")
     assert [turn.cost_usd for turn in turns(path)] == [0.5, 0.5]
     assert events_with_turns(path)[-1].outcome == "failure"
+
+
+def test_the_default_template_of_version_1_prints_a_dict(run):
+    seen = user("Observation: {'output': 'No', 'returncode': 2}")
+    [call] = calls(run(model("```bash\nls\n```"), seen))
+    assert (call.output, call.status) == ("{'output': 'No', 'returncode': 2}", "error")
+    [error] = read(run(model("<run>ls</run>"), seen))[1].errors
+    assert "1 tool result but no calls" in error

@@ -223,3 +223,83 @@ def test_a_last_question_is_a_user_turn(log):
     assert (
         outline(events_with_turns(log([ASK, {"role": "assistant", "content": "Hi"}, ASK]))) == "UTU"
     )
+
+
+def chat_chunk(**delta):
+    return {"model": "m", "choices": [{"index": 0, "delta": delta}]}
+
+
+def gemini_chunk(part, **more):
+    return {"modelVersion": "m", "candidates": [{"content": gemini("model", part)}]} | more
+
+
+LS = {"type": "function_call", "call_id": "c", "name": "ls", "arguments": '{"path": "."}'}
+STREAMS = {
+    "chat": [
+        *(chat_chunk(content=text) for text in ("Let me", " see")),
+        chat_chunk(tool_calls=[{"index": 0, "id": "c", "function": {"name": "ls"}}]),
+        *(
+            chat_chunk(tool_calls=[{"index": 0, "function": {"name": None, "arguments": text}}])
+            for text in ('{"path"', ': "."}')
+        ),
+        {"choices": [], "usage": {"prompt_tokens": 90, "completion_tokens": 10}},
+    ],
+    "gemini": [
+        *(gemini_chunk({"text": text}) for text in ("Let me", " see")),
+        gemini_chunk(
+            {"functionCall": {"name": "ls", "args": {"path": "."}}},
+            usageMetadata={"promptTokenCount": 90, "candidatesTokenCount": 10},
+        ),
+    ],
+    "responses": [
+        {"type": "response.created", "response": {"object": "response", "status": "in_progress"}},
+        {"type": "response.output_item.done", "item": LS},
+        {
+            "type": "response.completed",
+            "response": {
+                "model": "m",
+                "output": [{"type": "message", "role": "assistant", "content": "Let me see"}, LS],
+                "usage": {"input_tokens": 90, "output_tokens": 10},
+            },
+        },
+    ],
+}
+
+
+@pytest.mark.parametrize("api", STREAMS)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_response_may_be_logged_as_it_was_streamed(log, api, as_text):
+    text = "".join(f"data: {json.dumps(chunk)}\r\n\r\n" for chunk in STREAMS[api]) + "data: [DONE]"
+    record = {"request": {"messages": [ASK]}, "response": text if as_text else STREAMS[api]}
+    _, turn, call = events_with_turns(log(record))
+    assert (turn.model, turn.text, turn.total_tokens) == ("m", "Let me see", 100)
+    assert (call.tool, call.args) == ("ls", {"path": "."})
+
+
+def test_the_pieces_of_a_responses_stream_lose_nothing(log):
+    assert seen(log(*STREAMS["responses"])) == [("ls", {"path": "."}, None, None)]
+
+
+CHAT_CALL = {"id": "c", "function": {"name": "ls", "arguments": "{}"}}
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        ({"tool_calls": json.dumps([CHAT_CALL])}, {"role": "tool", "content": "a.py"}),
+        ({"tool_calls": CHAT_CALL}, {"role": "ipython", "content": "a.py"}),
+        ({"tool_calls": [CHAT_CALL]}, {"role": "tool", "output": "a.py"}),
+        (
+            {"content": {"type": "tool_use", "name": "ls", "input": {}}},
+            {"role": "user", "content": {"type": "tool_result", "content": "a.py"}},
+        ),
+    ],
+)
+def test_messages_as_data_sets_store_them(log, said, answer):
+    [call] = calls(log({"messages": [ASK, {"role": "assistant"} | said, answer]}))
+    assert (call.tool, call.args, call.output) == ("ls", {}, "a.py")
+
+
+def test_what_a_client_notes_on_an_item_is_no_argument(log):
+    noted = {"internal_chat_message_metadata_passthrough": {"turn_id": "t"}}
+    assert seen(log({"type": "web_search_call"} | noted)) == [("web_search", None, None, None)]

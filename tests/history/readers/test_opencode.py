@@ -96,3 +96,38 @@ def test_joined_exports_stay_apart(tmp_path):
 def test_a_part_of_an_unknown_kind_that_may_be_a_call_is_reported(export):
     _, report = read(export(FAILED, PASSED | {"parts": [{"type": "tool-invocation"}]}))
     assert "tool-invocation" in report.warnings[0]
+
+
+def test_version_2_writes_a_message_as_one_object(export):
+    def step(second, state, **more):
+        tool = {"type": "tool", "id": "c", "name": "shell", "time": {"created": second * 1000}}
+        return {
+            "type": "assistant",
+            "model": {"id": "m", "providerID": "p"},
+            "content": [tool | {"state": {"input": {"command": "ls"}} | state}],
+            "tokens": {"input": 10, "output": 10, "cache": {"read": 80}},
+            "cost": 0.25,
+        } | more
+
+    exited = {"content": [{"type": "text", "text": "No"}], "metadata": {"exit": 2}}
+    aborted = {"error": {"type": "aborted", "message": "Stopped"}}
+    path = export(
+        {"type": "model-switched", "model": {"id": "m"}},
+        {"type": "user", "text": "Go"},
+        step(1772445605, {"status": "completed"} | exited),
+        {"type": "synthetic", "text": "A job has ended"},
+        step(1772445609, {"status": "error"} | aborted, **aborted),
+        {"type": "assistant", "content": [], "error": {"type": "provider", "message": "Busy"}},
+    )
+    assert outline(events_with_turns(path)) == "Utctc!"
+    assert [(call.tool, call.args, call.output, call.status, call.ts) for call in calls(path)] == [
+        ("shell", {"command": "ls"}, "No", "error", 1772445605),
+        ("shell", {"command": "ls"}, "Stopped", "error", 1772445609),
+    ]
+    first = turns(path)[0]
+    assert (first.model, first.provider, first.total_tokens, first.cost_usd) == (
+        "m",
+        "p",
+        100,
+        0.25,
+    )

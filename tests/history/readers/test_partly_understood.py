@@ -113,8 +113,41 @@ def test_a_chat_about_calls_is_a_chat(tmp_path):
         ({"role": "model", "parts": [{"robotCall": {}}]}, "part of the unknown kind 'robotCall'"),
         ({"role": "user", "content": [{"type": "tool-output"}]}, "block of the unknown kind"),
         ({"step": {"tool_name": "ls"}}, "record of the unknown kind 'step'"),
+        ({"messages": [{"by": "bot", "toolName": "ls"}]}, "message of the unknown kind 'by'"),
     ],
 )
 def test_an_unknown_kind_is_named(tmp_path, odd, loss):
     [warning] = read(write_lines(tmp_path / "m", [*WHOLE, odd]))[1].warnings
     assert loss in warning
+
+
+HELLO = {"role": "assistant", "content": "Hello"}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [HELLO], "completion": call("a")},
+        {"messages": [HELLO | {"parts": [{"toolInvocation": {"args": {}}}]}]},
+        {"info": {"id": "ses_1"}, "messages": [{"items": [{"type": "tool", "state": {}}]}]},
+        {"type": "gemini", "content": "", "steps": [{"functionCall": {"args": {}}}]},
+    ],
+)
+def test_calls_of_which_none_was_read_are_an_error_wherever_they_are(tmp_path, record):
+    [error] = read(write_lines(tmp_path / "m", [record]))[1].errors
+    assert "with 0 calls read: call in a form or place that is not read" in error
+
+
+def test_tools_that_were_offered_and_not_called_are_no_loss(tmp_path):
+    schema = {"properties": {"tool_calls": {"type": "object", "args": {}}}}
+    request = {
+        "messages": [HELLO | {"tool_calls": [], "function_call": None}],
+        "tools": [{"type": "function", "function": {"name": "ls", "parameters": schema}}],
+        "tool_choice": {"type": "tool", "name": "ls"},
+    }
+    assert calls(write_lines(tmp_path / "m", [request])) == []
+
+
+def test_a_role_that_speaks_of_a_call_is_a_loss(tmp_path):
+    _, report = read(path := write_lines(tmp_path / "m", [*WHOLE, {"role": "tool_call"}]))
+    assert report.partly_understood == [str(path)]

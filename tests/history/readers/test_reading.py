@@ -34,7 +34,10 @@ def test_a_folder_is_walked_and_what_holds_no_runs_is_passed_over(tmp_path):
     [
         (b'{"name": "app", "version": 3}', "unknown format: its first record has the keys name, v"),
         (b"tool,args\nls,src\n", "unknown format: it is not valid JSON"),
-        (json.dumps(CALL).encode("utf-16"), "Expected UTF-8"),
+        (json.dumps(CALL).encode("utf-16"), "it is UTF-16 text. Expected UTF-8"),
+        (b'{\n"messages": [\n{"role": "user",}]}', "at line 3, column 1"),
+        (b'{"eval": {"task": "t", "model": "m"},\n"samples": [{"id": 1', "no valid record"),
+        (zstandard.compress(b"{}" * 99)[:-3], "bad.json: it is compressed data that is cut short"),
         (b'{"tool": "ls", "args": {}}', "no valid record"),
         (b"\x1f\x8bnot gzip at all", "compression method"),
         (b"\x28\xb5\x2f\xfdnot zstd at all", "Zstandard"),
@@ -43,7 +46,7 @@ def test_a_folder_is_walked_and_what_holds_no_runs_is_passed_over(tmp_path):
         (b"\n\x03\x12\xff\xff", "protobuf"),
         (None, "No such file"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_an_unreadable_file_is_named_and_the_others_are_still_read(tmp_path, content, cause):
     if content:
