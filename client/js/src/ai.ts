@@ -1,10 +1,12 @@
 /** The Vercel AI SDK: settings for `generateText`, `streamText` and `ToolLoopAgent`. */
 
+import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { ModelMessage } from "ai";
 import { type Decision, halts, isKill } from "./decisions.js";
 import { Emitter, type EmitterOptions, type Session } from "./emitter.js";
 import type { ModelTurn, Outcome } from "./events.js";
+import { currentCall } from "./sdk-calls.js";
 import { Subscriber } from "./subscriber.js";
 
 /** What is read of the SDK's `StepResult`, whatever the tools. */
@@ -42,6 +44,8 @@ interface WithSteps {
 export interface WatchOptions {
   /** By default each call of the SDK is a session with a new id. */
   sessionId?: string;
+  /** By default a run that begins in a tool of a watched run is that run's child. */
+  parentSessionId?: string;
   /** `stopWhen` replaces the SDK's own cap, and one is needed while Loopwarden is away. */
   maxSteps?: number;
 }
@@ -50,8 +54,7 @@ export interface WatchOptions {
 export class Supervisor {
   readonly emitter: Emitter;
   readonly subscriber: Subscriber;
-  readonly #runs = new WeakMap<Step, Run>(); // by their first step
-  readonly #answers = new WeakSet<readonly Step[]>(); // of runs that begin with a person's answer
+  readonly #runs = new WeakMap<Step | readonly Step[], Run>(); // by first step, or the empty list
 
   constructor(options: EmitterOptions = {}) {
     const { url, token, onError } = options;
@@ -60,23 +63,24 @@ export class Supervisor {
   }
 
   /** Spread these into the call. A decision takes effect between steps, once it has arrived. */
-  watch({ sessionId, maxSteps = 100 }: WatchOptions = {}) {
+  watch({ maxSteps = 100, ...ids }: WatchOptions = {}) {
     return {
       prepareStep: ({ steps, messages }: WithSteps & { messages: ModelMessage[] }) => {
-        if (steps.length === 0 && endsWithAnAnswer(messages)) this.#answers.add(steps);
-        const advice = this.#follow(steps, sessionId)?.newAdvice();
+        const isNew = steps.length === 0 && !this.#runs.has(steps);
+        const run = this.#follow(steps, ids);
+        if (isNew && endsWithAnAnswer(messages)) run.session.userTurn();
+        const advice = steps.length > 0 && run.newAdvice();
         const warning = { role: "user" as const, content: `[Loopwarden] ${advice}` };
         return advice ? { messages: [...messages, warning] } : undefined;
       },
       stopWhen: async ({ steps }: WithSteps) => {
-        const run = this.#follow(steps, sessionId);
+        const run = this.#follow(steps, ids);
         await setImmediate(); // lets decisions that have already arrived be read
-        return run?.mustStop() || steps.length >= maxSteps;
+        return run.mustStop() || steps.length >= maxSteps;
       },
-      onEnd: ({ steps }: WithSteps) => this.#follow(steps, sessionId)?.end(),
+      onEnd: ({ steps }: WithSteps) => this.#follow(steps, ids).end(),
       onStepError: ({ steps, error, ...model }: WithSteps & Model & { error: unknown }) => {
-        const run = this.#follow(steps, sessionId) ?? this.#newRun(steps, sessionId);
-        run.fail(error, model);
+        this.#follow(steps, ids).fail(error, model);
       },
     };
   }
@@ -91,32 +95,49 @@ export class Supervisor {
     await this.emitter.close();
   }
 
-  #follow(steps: readonly Step[], sessionId: string | undefined): Run | undefined {
-    const [first] = steps;
-    if (!first) return undefined;
-    const run = this.#runs.get(first) ?? this.#newRun(steps, sessionId);
-    this.#runs.set(first, run);
+  #follow(steps: readonly Step[], ids: WatchOptions): Run {
+    const key = steps[0] ?? steps;
+    const run = this.#runs.get(key) ?? this.#runs.get(steps) ?? this.#newRun(ids);
+    this.#runs.set(key, run);
     run.report(steps);
     return run;
   }
 
-  #newRun(steps: readonly Step[], sessionId: string | undefined): Run {
-    const session = this.emitter.session(sessionId);
-    if (this.#answers.has(steps)) session.userTurn();
-    return new Run(session, this.subscriber);
+  #newRun({ sessionId, parentSessionId }: WatchOptions): Run {
+    const call = currentCall<Run>() ?? {};
+    const parent = parentSessionId ? undefined : call.parent?.asParent();
+    const id = sessionId && parent?.uses(sessionId) ? withSuffix(sessionId) : sessionId;
+    const identity = { parent_session_id: parentSessionId ?? parent?.session.id };
+    const run = new Run(this.emitter.session(id, identity), this.subscriber, parent);
+    call.run ??= run; // with telemetry off, the call is that of a run around this one
+    return run;
   }
 }
 
 class Run {
   stop: Decision | undefined;
   #reported = 0;
+  #announced = false;
   #ended = false;
   #advised: string | undefined;
 
   constructor(
-    private readonly session: Session,
+    readonly session: Session,
     private readonly subscriber: Subscriber,
+    private readonly parent: Run | undefined,
   ) {}
+
+  /** Itself, unless it has finished. A child counts only once its parent has sent an event. */
+  asParent(): Run | undefined {
+    if (this.#ended) return this.stop && isKill(this.stop) ? this : undefined;
+    if (this.#reported === 0) this.#announced ||= this.session.start();
+    return this;
+  }
+
+  /** Whether it or an ancestor has this session id. */
+  uses(sessionId: string): boolean {
+    return this.session.id === sessionId || (this.parent?.uses(sessionId) ?? false);
+  }
 
   /** Emit each new step's reply, and then its calls. */
   report(steps: readonly Step[]): void {
@@ -146,8 +167,7 @@ class Run {
   }
 
   mustStop(): boolean {
-    const decision = this.#standing();
-    if (decision && halts(decision)) this.stop = decision;
+    this.stop = this.#halt();
     return this.stop !== undefined;
   }
 
@@ -164,9 +184,21 @@ class Run {
     this.subscriber.forget(this.session.id);
   }
 
+  /** Its own stop, or an ancestor's. A budget across sessions stops only its own scope. */
+  #halt(): Decision | undefined {
+    const own = this.#ended ? this.stop : this.#standing();
+    if (own && halts(own)) return own;
+    const above = this.parent ? this.parent.#halt() : undefined;
+    return above && isKill(above) && above.strategy !== "shared_budget" ? above : this.stop;
+  }
+
   #standing(): Decision | undefined {
     return this.subscriber.standing(this.session.id, this.session.startedAt);
   }
+}
+
+function withSuffix(sessionId: string): string {
+  return `${sessionId}/${randomUUID().slice(0, 8)}`;
 }
 
 function endsWithAnAnswer(messages: readonly ModelMessage[]): boolean {

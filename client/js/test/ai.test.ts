@@ -6,7 +6,7 @@ import { MockLanguageModelV4 } from "ai/test";
 import { z } from "zod";
 import { Supervisor } from "../src/ai.js";
 import { searchingModel, usage } from "./model.js";
-import { eventually, live, scripted } from "./support.js";
+import { eventually, live, recorded, scripted } from "./support.js";
 
 const prompt = "Find the report.";
 const search = (execute: (input: { query: string }) => string) => ({
@@ -35,13 +35,14 @@ async function looping(t: TestContext) {
 
 test("generateText: a looping model is warned once and then stopped", live, async (t) => {
   const { supervisor, sessionId, model, warnings } = await looping(t);
-  const { steps } = await generateText({
+  const { steps, responseMessages } = await generateText({
     model,
     tools,
     prompt,
     ...supervisor.watch({ sessionId }),
   });
   assert.deepEqual(warnings(), [0, 0, 0, 0, 1, 1]);
+  assert.equal(responseMessages.map(({ role }) => role).join(""), "assistanttool".repeat(6));
   assert.equal(supervisor.stopOf(steps)?.strategy, "exact_repeat");
   assert.ok(await supervisor.emitter.flush(60_000));
   assert.equal(supervisor.emitter.stats.sent, 13, "six turns, their calls and the end");
@@ -56,16 +57,6 @@ test("streamText: so is one whose tool keeps throwing", live, async (t) => {
   assert.equal(supervisor.stopOf(await result.steps)?.action, "stop");
   assert.equal(warnings().at(-1), 1);
 });
-
-/** A supervisor, and the events that it has sent once it is closed. */
-async function recorded(t: TestContext) {
-  const events: Record<string, unknown>[] = [];
-  const url = await scripted(t, (response, body) => {
-    for (const line of body.split("\n").filter(Boolean)) events.push(JSON.parse(line));
-    response.end();
-  });
-  return { supervisor: new Supervisor({ url }), events };
-}
 
 test("an agent's runs are sessions of their own, with tokens on the turns alone", async (t) => {
   const { supervisor, events } = await recorded(t);

@@ -6,6 +6,7 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 import { setTimeout } from "node:timers/promises";
+import { Supervisor } from "../src/ai.js";
 
 /** Options for a test that needs a real gateway and worker. */
 export const live = {
@@ -37,6 +38,16 @@ export async function scripted(
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+/** A supervisor, and the events that it has sent once it is closed. */
+export async function recorded(t: TestContext) {
+  const events: Record<string, unknown>[] = [];
+  const url = await scripted(t, (response, body) => {
+    for (const line of body.split("\n").filter(Boolean)) events.push(JSON.parse(line));
+    response.end();
+  });
+  return { supervisor: new Supervisor({ url }), events };
 }
 
 /** The stream that a gateway sends. */
