@@ -89,7 +89,7 @@ async def test_a_family_shares_a_budget_and_a_stop_with_no_fleet_app(connection,
         above = Delegating([{"query": "owls"}], lambda task: langchain(below, other))
         with pytest.raises(AgentStopped, match=r"Cost bound reached: \$0.40025") as stop:
             await pydantic(above, supervisor)
-    assert len(below.searched) == 4
+    assert len(below.searched) in (3, 4)  # the stop may arrive before the fourth reply's call
     events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
     ends = {(e.agent, e.parent_session_id, e.outcome) for e in events if type(e) is SessionEnd}
     lead = stop.value.decision.session_id
@@ -118,7 +118,7 @@ async def test_a_family_shares_them_through_the_gateway(
         above = Delegating([{"query": "owls"}], lambda task: langchain(below, its))
         with pytest.raises(AgentStopped, match=r"Cost bound reached: \$0.40025") as stop:
             await openai(above, supervisor)
-    assert len(below.searched) == 4
+    assert len(below.searched) in (3, 4)  # the stop may arrive before the fourth reply's call
     events = [decode_event(r.value) for r in records(connection, connection.topics.events)]
     ends = {(e.parent_session_id, e.outcome) for e in events if type(e) is SessionEnd}
     assert ends == {(None, "stopped"), (stop.value.decision.session_id, "stopped")}

@@ -172,7 +172,7 @@ async def test_a_parent_that_keeps_starting_looping_children_is_stopped(play):
 @pytest.mark.parametrize("play", ASYNC)
 async def test_an_operators_stop_reaches_parallel_children_and_grandchildren(play):
     def think(script):
-        if sum(len(each.prompts) for each in lowest) == 6:
+        if sum(len(each.prompts) for each in lowest) >= 6:  # some think on threads, at once
             supervisor.send(Stop(session_id=supervisor.events[0].session_id))
 
     def middle(script):
