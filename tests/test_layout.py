@@ -3,11 +3,16 @@
 import ast
 import doctest
 import importlib
+import sys
+import tomllib
 from collections import defaultdict
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from loopwarden.detectors import Warden
 from loopwarden.schemas import Policy, ToolCall
@@ -72,6 +77,18 @@ def test_no_modules_or_folders_import_each_other():
 def test_only_streams_import_faust():
     users = {path.parts[0] for path in FILES for name in imports(path) if name[0] == "faust"}
     assert users == {"streams"}
+
+
+def test_the_light_client_declares_what_it_imports():
+    project = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]
+    lists = (project["dependencies"], *project["optional-dependencies"].values())
+    declared = {Requirement(line).name for lines in lists for line in lines}
+    declared |= {"langchain-core", "langgraph"}  # they come with langchain
+    light = [p for p in FILES if p.parts[0] in LAYERS[:3] and ".build" not in p.parts]
+    used = {name[0] for path in light for name in imports(path)}
+    providers = packages_distributions()
+    for library in used - {"loopwarden", *sys.stdlib_module_names}:
+        assert declared & {*map(canonicalize_name, providers[library])}, library
 
 
 def test_the_core_imports_no_clock_network_or_chance():
