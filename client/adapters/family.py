@@ -8,8 +8,9 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,9 +18,6 @@ from ...detectors.rules import shared_budget
 from ...schemas.decisions import Decision
 from ...schemas.events import MAX_COUNT, MAX_USD, Event, Family, ModelTurn, Stop
 from ...schemas.text import printable
-
-if TYPE_CHECKING:
-    from .runs import Run
 
 _MAX_GENERATIONS = 100
 _LATE_CHILD_SECONDS = 30.0  # for which a run that was stopped still stops new children
@@ -32,18 +30,36 @@ def about_a_child(reason: str) -> str:
     return f"A sub-agent was stopped by Loopwarden. {reason}"
 
 
-class RunFamily:
+class Relative(Protocol):
+    """What a family needs of a `Run`."""
+
+    session_id: str
+    active_at: float
+    family: "RunFamily[Any]"
+
+    @property
+    def stopped(self) -> Decision | None: ...
+    @property
+    def own_stop(self) -> Decision | None: ...
+    def send_totals(self, totals: Family) -> None: ...
+    def end(self, outcome: Literal["stopped"] | None = None) -> None: ...
+
+
+R = TypeVar("R", bound=Relative)
+
+
+class RunFamily(Generic[R]):
     """Locks are taken from a descendant to its ancestors, and never the other way."""
 
-    def __init__(self, session_id: str, parent: "Run | None") -> None:
+    def __init__(self, session_id: str, parent: R | None) -> None:
         above = (parent, *parent.family.ancestors) if parent else ()
-        self.ancestors: tuple[Run, ...] = above[:_MAX_GENERATIONS]  # the nearest first
+        self.ancestors: tuple[R, ...] = above[:_MAX_GENERATIONS]  # the nearest first
         self.key: object = parent.family.key if parent else object()  # the same for all relatives
         self._session_id = session_id
         self.child_stops = ChildStops()
         self._totals = Family(session_id=session_id)
         self._takes_children_until = math.inf
-        self._bare: Run | None = None
+        self._bare: R | None = None
         self._bare_requests = 0
         self._lock = threading.Lock()
 
@@ -73,12 +89,12 @@ class RunFamily:
             if is_first or cost_usd or tokens:
                 ancestor.send_totals(ancestor.family._add(is_first, depth, cost_usd, tokens))
 
-    def child_for_a_bare_request(self, run: "Run") -> "Run":
+    def child_for_a_bare_request(self, start_child: Callable[[], R]) -> R:
         """The child that has the spend of requests which the run's tools make outside any agent."""
         with self._lock:
             full = self._bare if self._bare_requests >= _BARE_REQUESTS else None
             if self._bare is None or full:
-                self._bare = run.supervisor.start(parent=run)
+                self._bare = start_child()
                 self._bare_requests = 0
             self._bare_requests += 1
             child = self._bare

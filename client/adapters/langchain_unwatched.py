@@ -7,6 +7,7 @@ other is a bare request. Only its spend counts, since a classifier may rightly r
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, cast
 from uuid import UUID
 
@@ -17,8 +18,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
 from .langchain_messages import Counted, counted_in_family, note_counted, spend_of
-from .runs import Run
-from .scopes import enclosing_run
+from .runs import Run, enclosing_run
 
 adapter_reports = ContextVar("loopwarden_adapter_reports", default=False)
 
@@ -54,8 +54,9 @@ class _UnwatchedRequests(BaseCallbackHandler):
     ) -> None:
         if not adapter_reports.get():
             parent = enclosing_run() or self._run
+            start_child = partial(parent.supervisor.start, parent=parent)
             asker = _agent_behind(parent, messages[0]) or Counted(
-                parent.family.child_for_a_bare_request(parent), "nobody"
+                parent.family.child_for_a_bare_request(start_child), "nobody"
             )
             asker.run.check()
             metadata: dict[str, object] = more.get("metadata") or {}

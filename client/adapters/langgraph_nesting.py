@@ -10,8 +10,7 @@ from xxhash import xxh32_hexdigest
 from ..recent_dict import RecentDict
 from .langchain_messages import is_from_a_person, messages_in
 from .langchain_unwatched import adapter_reports
-from .runs import BaseSupervisor, Run
-from .scopes import enclosing_run
+from .runs import BaseSupervisor, Run, enclosing_run
 
 Graph = tuple[object, str, str]  # the outermost invocation, the thread, and the graph's namespace
 

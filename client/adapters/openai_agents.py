@@ -12,8 +12,7 @@ from agents.tracing import get_current_trace
 
 from ..pricing import load_table
 from .openai_runner import current_invocation, watch_children
-from .runs import BaseSupervisor, Run
-from .scopes import enclosing_run
+from .runs import BaseSupervisor, Run, enclosing_run
 from .supervisor import Supervisor
 
 _FAILED = "An error occurred while running the tool"  # all that the SDK says of any failure

@@ -14,8 +14,8 @@ from agents import RunHooks
 from agents.lifecycle import RunHooksBase
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 
-from .runs import BaseSupervisor, Run
-from .scopes import Scope, enclosing_run, inside
+from .runs import BaseSupervisor, Run, enclosing_run
+from .scopes import Scope, inside
 
 HooksFor = Callable[[BaseSupervisor], RunHooks[Any]]
 

@@ -31,8 +31,8 @@ from pydantic_ai.usage import RequestUsage
 
 from ..pricing import load_table
 from .family import about_a_child
-from .runs import BaseSupervisor, Run, stop_behind
-from .scopes import enclosing_run, inside
+from .runs import BaseSupervisor, Run, enclosing_run, stop_behind
+from .scopes import inside
 from .supervisor import Supervisor
 
 

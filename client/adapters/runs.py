@@ -18,7 +18,7 @@ from ...schemas.events import Event, Family, ModelTurn, SessionEnd, SessionStart
 from .. import own_runs
 from ..pricing import Prices, prices_from
 from .family import RunFamily
-from .scopes import Scope, enclosing_run
+from .scopes import Scope, in_scope
 from .spend import GivenSpend
 
 Outcome = Literal["success", "failure", "stopped"]
@@ -139,7 +139,7 @@ class Run:
         self.agent = supervisor.agent
         self.started_at = self.active_at = time.time()
         self.supervisor, self._run_id = supervisor, supervisor.new_run_id(self.started_at)
-        self.family = RunFamily(session_id, parent)
+        self.family = RunFamily[Run](session_id, parent)
         self.has_begun = False  # it has been checked, or has reported something
         self._parent_id = parent and parent.session_id
         self._scope: Scope | None = None
@@ -327,6 +327,11 @@ class Run:
     def _placed(self, event: Event, ts: float | None = None) -> Event:
         place = {"run_id": self._run_id, "seq": self._seq, "ts": ts or time.time()}
         return replace(event, agent=_name(self.agent), parent_session_id=self._parent_id, **place)
+
+
+def enclosing_run() -> Run | None:
+    """The run in whose tool or `with` block the code at hand is running."""
+    return cast(Run | None, in_scope())
 
 
 def _parent_from(given: object) -> Run | None:

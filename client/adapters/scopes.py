@@ -6,10 +6,8 @@ A scope follows the context: into tasks, and into the threads that frameworks ru
 from collections.abc import Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .runs import Run
+from .family import Relative
 
 _current = ContextVar["Scope | None"]("loopwarden_scope", default=None)
 
@@ -17,7 +15,7 @@ _current = ContextVar["Scope | None"]("loopwarden_scope", default=None)
 class Scope:
     """One of a run's tool calls, or its `with` block. Without a `run`, the outer scope applies."""
 
-    def __init__(self, run: "Run | None") -> None:
+    def __init__(self, run: Relative | None) -> None:
         self.run, self.outer = run, _innermost_open()
         _current.set(self)
 
@@ -28,7 +26,7 @@ class Scope:
 
 
 @contextmanager
-def inside(run: "Run | None") -> Generator[Scope]:
+def inside(run: Relative | None) -> Generator[Scope]:
     token = _current.set(_current.get())
     try:
         yield Scope(run)
@@ -36,7 +34,7 @@ def inside(run: "Run | None") -> Generator[Scope]:
         _current.reset(token)
 
 
-def enclosing_run() -> "Run | None":
+def in_scope() -> Relative | None:
     scope = _innermost_open()
     return scope and scope.run
 
