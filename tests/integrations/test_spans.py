@@ -11,7 +11,7 @@ import pytest
 
 from loopwarden.schemas import ModelTurn, ToolCall, decode_event
 from tests.support.docs import ROOT
-from tests.support.gateway import gateway_and_worker, next_decision, unique
+from tests.support.gateway import next_decision, unique
 from tests.support.kafka import eventually, records
 from tests.support.spans import actions, export, server_span, under
 
@@ -21,12 +21,6 @@ MODULES = {
     "openllmetry": "opentelemetry.instrumentation.langchain",
 }
 either_instrumentation = pytest.mark.parametrize("instrumentation", MODULES)
-
-
-@pytest.fixture(scope="module")
-def gateway(broker, tmp_path_factory):
-    with gateway_and_worker(broker, tmp_path_factory.mktemp("gateway")) as running:
-        yield running
 
 
 class Traced:

@@ -2,6 +2,7 @@
 // NAMED_BY says how the session gets onto the spans: `enrichSpan` or `runtimeContext`.
 import { OpenTelemetry } from "@ai-sdk/otel";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { detectResources, envDetector } from "@opentelemetry/resources";
 import {
   BatchSpanProcessor,
   NodeTracerProvider,
@@ -13,7 +14,8 @@ import { z } from "zod";
 
 const Processor = { simple: SimpleSpanProcessor, batch: BatchSpanProcessor };
 const processor = new Processor[process.env.SPAN_PROCESSOR](new OTLPTraceExporter());
-const provider = new NodeTracerProvider({ spanProcessors: [processor] });
+const resource = detectResources({ detectors: [envDetector] });
+const provider = new NodeTracerProvider({ resource, spanProcessors: [processor] });
 provider.register();
 
 const options = {
