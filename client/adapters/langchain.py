@@ -3,6 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, Literal, NotRequired
 
+from ..extras import require_extra
+
+require_extra("langchain", "this adapter")
+
 from langchain.agents.middleware import (
     AgentMiddleware,
     AgentState,

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
+from ..extras import require_extra
+
+require_extra("openai-agents", "this adapter")
+
 import orjson
 from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, Tool, TResponseInputItem
 from agents.models import get_default_model

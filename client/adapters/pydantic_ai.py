@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 from functools import wraps
 from typing import Any, Self, cast
 
+from ..extras import require_extra
+
+require_extra("pydantic-ai", "this adapter")
+
 from pydantic_ai import Agent, AgentRunResult, RunContext
 from pydantic_ai.capabilities import (
     AbstractCapability,
