@@ -29,19 +29,19 @@ def connection(broker):
 
 
 @pytest.fixture
-def gateway(connection):
+def own_gateway(connection):
     """A real gateway on the test's topics. It is not started."""
     from tests.support.gateway import GatewayThread
 
-    gateway = GatewayThread(connection)
-    yield gateway
-    gateway.stop()
+    own_gateway = GatewayThread(connection)
+    yield own_gateway
+    own_gateway.stop()
 
 
 @pytest.fixture(params=["kafka", "gateway"])
-def route(request, connection, gateway):
+def route(request, connection, own_gateway):
     """Each way in which a client reaches the test's topics."""
-    return connection if request.param == "kafka" else gateway.start().route
+    return connection if request.param == "kafka" else own_gateway.start().route
 
 
 def _environment(request, env):

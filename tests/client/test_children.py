@@ -11,8 +11,8 @@ def test_no_event_of_a_child_is_lost(connection, route):
     assert sessions_in(connection) == sorted(ended)
 
 
-def test_sigterm_ends_a_child_as_it_would_have(connection, gateway):
-    *codes, in_native_code = run_children("signals", "fork", gateway.start().route)
+def test_sigterm_ends_a_child_as_it_would_have(connection, own_gateway):
+    *codes, in_native_code = run_children("signals", "fork", own_gateway.start().route)
     assert codes == ["7", "8", "-15"] and in_native_code in ("-9", "-15")
     assert len(sessions_in(connection)) == 5
 

@@ -29,10 +29,10 @@ def hear_out(connection, heard, *decisions):
 
 
 @each_case("subscriber")
-def test_vector(connection, route, gateway, case):
+def test_vector(connection, route, own_gateway, case):
     if before := case.get("before"):
         announce(connection, *(decision(**fields) for fields in before))
-        gateway.catch_up()
+        own_gateway.catch_up()
     filters = {name: case.get(name) for name in ("agents", "sessions")}
     with listening(route, **filters) as (subscriber, heard):
         hear_out(connection, heard, *(decision(**fields) for fields in case["decisions"]))
@@ -41,7 +41,7 @@ def test_vector(connection, route, gateway, case):
 
 
 def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(
-    connection, route, gateway
+    connection, route, own_gateway
 ):
     announce(connection, decision("old"), decision("over"))
     time.sleep(0.01)  # Kafka's times are in milliseconds
@@ -56,7 +56,7 @@ def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(
         decision("warned", "warn"),
         decision("judged late", ts=went_down - 3600),
     )
-    gateway.catch_up()
+    own_gateway.catch_up()
     with listening(route, since=went_down) as (subscriber, heard):
         hear_out(connection, heard)
         assert heard == [["stop", "missed"], ["escalate", "ignored"], ["escalate", "new run"]]
@@ -68,11 +68,11 @@ def test_a_restart_acts_only_on_stops_that_it_missed_and_that_still_stand(
         assert subscriber.standing("warned").action == "warn"
 
 
-def test_a_watch_fires_once_and_only_for_its_own_run(connection, route, gateway):
+def test_a_watch_fires_once_and_only_for_its_own_run(connection, route, own_gateway):
     began = time.time()
     announce(connection, decision("reused"), decision("attached", id="standing"))
     time.sleep(0.01)
-    gateway.catch_up()
+    own_gateway.catch_up()
     killed = []
     with listening(route, sessions=["reused", "attached", "run-*"]) as (subscriber, heard):
         for session_id in ("reused", "run-1", "run-2", "run-3"):

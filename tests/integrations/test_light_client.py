@@ -100,14 +100,14 @@ def test_it_works_in_process(python, tmp_path):
     assert "loopwarden-client[prices]" in done.stderr
 
 
-def test_a_loop_is_stopped_over_http_and_the_gateway_prices_its_turns(python, gateway, spawn):
+def test_a_loop_is_stopped_over_http_and_the_gateway_prices_its_turns(python, own_gateway, spawn):
     spawn("worker")
-    env = env_for(gateway.start(token="t").route) | {"LOOPWARDEN_TOKEN": "t"}
+    env = env_for(own_gateway.start(token="t").route) | {"LOOPWARDEN_TOKEN": "t"}
     options = {"env": env, "cwd": python.parent}
     assert checked(python, "-c", LOOP, "FleetSupervisor", **options) == "exact_repeat\n"
     turn = "Emitter().session('s').model_turn('', model='gpt-4o', input_tokens=1000)"
     done = run(python, "-c", f"from loopwarden.client import Emitter; {turn}", **options)
-    assert (done.stderr, gateway.events("s")[0].cost_usd) == ("", 0.0025)
+    assert (done.stderr, own_gateway.events("s")[0].cost_usd) == ("", 0.0025)
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ async def test_a_family_shares_a_budget_and_a_stop_with_no_fleet_app(connection,
 
 @pytest.mark.parametrize("in_process", [False, True])
 async def test_a_family_shares_them_through_the_gateway(
-    connection, gateway, spawn, tmp_path, in_process
+    connection, own_gateway, spawn, tmp_path, in_process
 ):
     def think(script):
         if len(script.prompts) == 5:
@@ -108,7 +108,7 @@ async def test_a_family_shares_them_through_the_gateway(
     (policy := tmp_path / "policy.toml").write_text("[agents.lead.bounds]\nmax_cost_usd = 0.35\n")
     spawn("worker", "--policy", policy)
     spawn("fleet", "--port", free_port())
-    heard, below, route = [], healthy(usage=LARGE, think=think), gateway.start().route
+    heard, below, route = [], healthy(usage=LARGE, think=think), own_gateway.start().route
     with (
         FleetSupervisor(route, agent="lead", on_decision=heard.append) as supervisor,
         FleetSupervisor(route) as other,

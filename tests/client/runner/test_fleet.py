@@ -58,22 +58,22 @@ def test_a_checkpoint_does_not_count_the_turns_of_its_iteration_again(connection
     assert (sum(r.cost_usd for r in results), sum(r.tokens for r in results)) == (1, 400_000)
 
 
-def test_a_command_reports_and_obeys_through_the_gateway(connection, gateway, spawn, tmp_path):
+def test_a_command_reports_and_obeys_through_the_gateway(connection, own_gateway, spawn, tmp_path):
     spawn("worker")
-    variables = {"LOOPWARDEN_BROKER": "", "LOOPWARDEN_URL": gateway.start(token="t").url}
+    variables = {"LOOPWARDEN_BROKER": "", "LOOPWARDEN_URL": own_gateway.start(token="t").url}
     runner = spawn(
         *("run", "--state-dir", tmp_path / "state", "--session-id", "job", "--token", "t"),
         *("--max-iterations", 3, "--", "sh", "-c", "[ -e done ] || sleep 600"),
         env=variables,
         cwd=tmp_path,
     )
-    gateway.wait_for_events("job", 1)
+    own_gateway.wait_for_events("job", 1)
     send(connection, [Stop(session_id="job")])
     assert runner.wait(120) == 4
 
     (tmp_path / "done").touch()
-    assert Loop(tmp_path / "state", url=gateway.url, token="t").resume().iterations == 3
-    assert sum(isinstance(event, Checkpoint) for event in gateway.events("job")) == 3
+    assert Loop(tmp_path / "state", url=own_gateway.url, token="t").resume().iterations == 3
+    assert sum(isinstance(event, Checkpoint) for event in own_gateway.events("job")) == 3
 
 
 def test_a_sessions_checkpoints_are_listed_once_each(connection, cli):
