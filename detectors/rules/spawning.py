@@ -1,7 +1,8 @@
 """A cap on a session's descendants.
 
 Catches an agent whose sub-agents start sub-agents without end. A wide fan-out that is meant looks
-the same, so the defaults are high. The counts come from the fleet app, as `family` events.
+the same, so the defaults are high. The counts come as `family` events, from the fleet app or from
+a Python adapter.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from .findings import Finding, Proposal, StrategyLabel
 
 
 class Spawning(LimitRule, frozen=True):
-    """A session whose descendants multiply. Needs the fleet app."""
+    """A session whose descendants multiply. Needs the fleet app or a Python adapter."""
 
     name = "spawning"
     labels = {"runaway_spawning": StrategyLabel("Runaway spawning", "for starting too many agents")}
