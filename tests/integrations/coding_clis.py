@@ -17,29 +17,42 @@ class CodingCli:
     """`hooks` is what `loopwarden hooks` prints, and `ports` are what the CLI may reach."""
 
     name: str
+    RELEASED_HOOKS: tuple[str, ...]
+
+    @classmethod
+    def needs(cls):
+        """Marks that skip a test where this CLI cannot be run."""
+        installed = shutil.which("node") and (PROGRAMS / cls.name).exists()
+        present = {
+            f"no {cls.name}: run `npm install` in tests/integrations": installed,
+            "no curl, which the hooks run": shutil.which("curl"),
+            "no network namespace: this needs Linux, `unshare` and `ip`": can_isolate(),
+        }
+        return [pytest.mark.skipif(not is_so, reason=why) for why, is_so in present.items()]
 
     def __init__(self, folder):
-        self.program, node = PROGRAMS / self.name, shutil.which("node")
-        if not (node and self.program.exists()):
-            pytest.skip(f"no {self.name}: run `npm install` in tests/integrations")
-        if not can_isolate():
-            pytest.skip("no network namespace: this needs Linux, `unshare` and `ip`")
         self.home, self.project = folder / "home", folder / "project"
         self.settings = self.home / f".{self.name}"
         self.settings.mkdir(parents=True)
         self.project.mkdir()
-        path = os.pathsep.join((str(Path(node).parent), os.defpath))
+        path = os.pathsep.join((str(Path(shutil.which("node")).parent), os.defpath))
         self.env = {"HOME": str(self.home), "PATH": path}
         self.hooks, self.ports = {}, []
 
+    def use_released_settings(self):
+        """Those that 0.1.0 printed: fewer hooks, all with the handler of the one before a call."""
+        handler = self.hooks["hooks"][self.RELEASED_HOOKS[1]]
+        self.hooks = {"hooks": dict.fromkeys(self.RELEASED_HOOKS, handler)}
+
     def _run(self, model_url, arguments, env):
         ports = [urlsplit(model_url).port, *self.ports]
-        command = [str(self.program), *arguments]
+        command = [str(PROGRAMS / self.name), *arguments]
         return run_isolated(command, ports, cwd=self.project, env=self.env | env)
 
 
 class Codex(CodingCli):
     name = "codex"
+    RELEASED_HOOKS = ("UserPromptSubmit", "PreToolUse", "PostToolUse")
     PLAIN, CODE_MODE = "gpt-5.5", "gpt-6.3-astra"  # models
 
     def run(self, model_url, prompt, *flags, model=PLAIN, config=""):
@@ -65,6 +78,7 @@ class Codex(CodingCli):
 
 class Gemini(CodingCli):
     name = "gemini"
+    RELEASED_HOOKS = ("BeforeAgent", "BeforeTool", "AfterTool", "SessionEnd")
 
     def run(self, model_url, prompt, *flags):
         settings = {

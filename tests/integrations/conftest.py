@@ -33,10 +33,10 @@ def guard(cli, agent):
 
 
 @pytest.fixture
-def codex(tmp_path, request, guard):
-    return guard(Codex(tmp_path), request.getfixturevalue("gateway"))
+def codex(tmp_path, gateway, guard):
+    return guard(Codex(tmp_path), gateway)
 
 
 @pytest.fixture
-def gemini(tmp_path, request, guard):
-    return guard(Gemini(tmp_path), request.getfixturevalue("gateway"))
+def gemini(tmp_path, gateway, guard):
+    return guard(Gemini(tmp_path), gateway)

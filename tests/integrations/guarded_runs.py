@@ -1,5 +1,7 @@
 """One run of a coding CLI against a scripted model, and what Loopwarden made of it."""
 
+import re
+import time
 from dataclasses import dataclass
 from subprocess import CompletedProcess
 
@@ -31,9 +33,10 @@ class Run:
     def actions(self):
         return [decision.action for decision in self.decisions]
 
-    def was_warned(self, task=TASK):
-        warning = next(each for each in self.decisions if each.action == "warn")
-        return warning.advice in self.model.heard(task)
+    def was_told(self, action, task=TASK):
+        """Whether the model heard that decision's advice. Codex drops a denial's full stop."""
+        decision = next(each for each in self.decisions if each.action == action)
+        return decision.advice.rstrip(".") in self.model.heard(task)
 
 
 def guarded_run(coding_cli, gateway, agent, scripts, *flags, **options):
@@ -42,12 +45,16 @@ def guarded_run(coding_cli, gateway, agent, scripts, *flags, **options):
         done = coding_cli.run(model.url, TASK, *flags, **options)
     print(done.stdout, done.stderr)
     assert done.returncode == 0
+    if "SessionEnd" not in coding_cli.hooks["hooks"]:  # as in Codex's released settings
+        session_id = re.search(r"session id: (.+)", done.stderr)[1]
+        end = {"type": "session_end", "session_id": session_id, "agent": agent, "ts": time.time()}
+        gateway.post("/v1/events", end)
 
     def events_to_the_end():
         found = records(gateway.connection, gateway.connection.topics.events)
         events = [each for r in found if (each := decode_event(r.value)).agent == agent]
         return any(type(e) is SessionEnd and not e.parent_session_id for e in events) and events
 
-    events = eventually(events_to_the_end)
+    events = sorted(eventually(events_to_the_end), key=lambda event: event.ts)
     sessions = dict.fromkeys(event.session_id for event in events)
     return Run(done, model, events, [each for s in sessions for each in judged(gateway, s)])

@@ -1,4 +1,4 @@
-"""An MCP server with one tool, `lookup`, which finds every name but "nobody"."""
+"""An MCP server with one tool, `lookup`, which finds every name but "nobody". "slow" takes 2 s."""
 
 import json
 import sys
@@ -17,8 +17,8 @@ def result(method, params):
         server = {"serverInfo": {"name": "people", "version": "1"}, "capabilities": {"tools": {}}}
         return server | {"protocolVersion": params["protocolVersion"]}
     if method == "tools/call":
-        time.sleep(0.2)
         name = params["arguments"]["name"]
+        time.sleep(2 if name == "slow" else 0.2)
         return {"content": [{"type": "text", "text": f"On {name}"}], "isError": name == "nobody"}
     return {"tools": [TOOL]} if method == "tools/list" else {}
 

@@ -10,6 +10,8 @@ from tests.integrations.coding_clis import Codex
 from tests.integrations.guarded_runs import SUBTASK, TASK, WORDS, guarded_run
 from tests.integrations.scripted_model import Call, ScriptedModel
 
+pytestmark = Codex.needs()
+
 FAILING = "*** Begin Patch\n*** Update File: main.py\n@@\n-{}\n+here\n*** End Patch\n"
 ADDING = "*** Begin Patch\n*** Add File: {0}.txt\n+All about {0}\n*** End Patch\n"
 MCP = f"""
@@ -35,6 +37,9 @@ def in_code(call):
     return Call("exec", f"text(await tools.{call.tool}({json.dumps(call.args)}))")
 
 
+REJECTED_COMMAND = shell("ls", workdir="/no/such/folder")
+
+
 @pytest.fixture
 def run(codex, gateway, agent):
     (codex.project / "main.py").write_text("print()\n")
@@ -45,7 +50,7 @@ def run(codex, gateway, agent):
 def test_a_loop_is_warned_then_denied_and_its_end_confirms_the_stop(run, codex, model):
     call = shell("echo >> tries; cat missing.txt")
     done = run({TASK: [call if model == Codex.PLAIN else in_code(call)] * 12}, model=model)
-    assert done.actions == ["warn", "stop", "escalate"] and done.was_warned()
+    assert done.actions == ["warn", "stop", "escalate"] and done.was_told("warn")
     assert len(done.calls) == 12 > len((codex.project / "tries").read_text())
     assert done.events[-1].outcome == "stopped"
 
@@ -56,17 +61,36 @@ def test_a_loop_is_warned_then_denied_and_its_end_confirms_the_stop(run, codex, 
         (patch(FAILING.format("absent")), Codex.PLAIN),
         (in_code(patch(FAILING.format("absent"))), Codex.CODE_MODE),
         (shell(f"apply_patch <<'END'\n{FAILING.format('absent')}END"), Codex.PLAIN),
-        (shell("ls", workdir="/no/such/folder"), Codex.PLAIN),
+        (REJECTED_COMMAND, Codex.PLAIN),
         (lookup("nobody"), Codex.PLAIN),
     ],
     ids=["patch", "patch in code mode", "patch by the shell", "rejected command", "MCP error"],
 )
 def test_a_loop_of_calls_that_get_no_hook_after_them(run, call, model):
-    done = run({TASK: [call] * 10}, model=model)
-    assert done.actions[:2] == ["warn", "stop"] and done.was_warned()
-    assert done.decisions[1].advice in done.model.heard(TASK)
-    assert len({call.id for call in done.calls}) == len(done.calls) == 10
-    assert [call.status for call in done.calls[:5]] == ["error"] * 5
+    done = run({TASK: [call] * 20}, model=model)
+    assert done.actions == ["warn", "stop", "escalate"]
+    assert done.was_told("warn") and done.was_told("stop")
+    assert len({call.id for call in done.calls}) == len(done.calls) == 20
+    may_be_running = call.args == REJECTED_COMMAND.args
+    assert [call.status for call in done.calls[:5]] == [None if may_be_running else "error"] * 5
+    assert done.events[-1].outcome == "stopped"
+
+
+def test_rejected_patches_are_warned_and_denied_with_the_released_settings(run, codex):
+    codex.use_released_settings()
+    done = run({TASK: [patch(FAILING.format("absent"))] * 20})
+    assert done.actions == ["warn", "stop", "escalate"]
+    assert done.was_told("warn") and done.was_told("stop")
+
+
+def test_calls_of_one_script_that_overlap_have_not_failed(run):
+    slow = 'tools.mcp__people__lookup({name: "slow"})'
+    add = f"tools.apply_patch({json.dumps(ADDING.format('apple'))})"
+    later = f"new Promise(go => setTimeout(go, 700)).then(() => {add})"
+    script = Call("exec", f"text(await Promise.all([{slow}, {slow}, {later}]))")
+    done = run({TASK: [script]}, model=Codex.CODE_MODE)
+    assert sorted(call.tool for call in done.calls) == ["apply_patch", *["mcp__people__lookup"] * 2]
+    assert all(call.output and call.status is None for call in done.calls)
 
 
 def test_a_healthy_run_with_failing_parallel_and_slow_calls(run):
@@ -104,10 +128,10 @@ def test_a_looping_subagent_is_stopped_alone(run):
     }
     done = run(scripts, model=Codex.CODE_MODE)
     own = [event for event in done.events if event.parent_session_id == done.session_id]
-    assert done.actions[:2] == ["warn", "stop"] and done.was_warned(SUBTASK)
+    assert done.actions[:2] == ["warn", "stop"] and done.was_told("warn", SUBTASK)
     assert {decision.session_id for decision in done.decisions} == {own[0].session_id}
     assert len(own) == 11 and own[-1].outcome == "stopped"
-    assert done.calls[-1].output == "main.py\n"
+    assert [call for call in done.calls if call not in own][-1].output == "main.py\n"
 
 
 def test_a_run_goes_on_without_the_gateway(codex):

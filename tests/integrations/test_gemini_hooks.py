@@ -3,9 +3,12 @@ from functools import partial
 import pytest
 
 from loopwarden.schemas import ModelTurn, SessionEnd
+from tests.integrations.coding_clis import Gemini
 from tests.integrations.guarded_runs import SUBTASK, TASK, WORDS, guarded_run
 from tests.integrations.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, Call, ScriptedModel
 from tests.support.gateway import Gateway
+
+pytestmark = Gemini.needs()
 
 NO_PUSHING = """
     [[rule]]
@@ -27,11 +30,6 @@ def invoke(task):
     return Call("invoke_agent", {"agent_name": "generalist", "prompt": task})
 
 
-def without_model_hooks(gemini):
-    """As in the settings of release 0.1.0."""
-    del gemini.hooks["hooks"]["BeforeModel"], gemini.hooks["hooks"]["AfterModel"]
-
-
 @pytest.fixture
 def run(gemini, gateway, agent):
     (gemini.project / "main.py").write_text("print()\n")
@@ -45,7 +43,7 @@ def run(gemini, gateway, agent):
     [
         shell("cat missing.txt"),
         shell("sleep 1 > /dev/null 2>&1 & cat missing.txt"),
-        shell("sleep 1", is_background=True),
+        shell("timeout 2 tail -f main.py", is_background=True),
         shell("git push"),
         INVALID,
     ],
@@ -53,18 +51,36 @@ def run(gemini, gateway, agent):
 )
 def test_a_loop_is_warned_then_ended(run, call):
     done = run({TASK: [call] * 20})
-    assert done.actions == ["warn", "stop"] and done.was_warned()
+    assert done.actions == ["warn", "stop"] and done.was_told("warn")
     assert len(done.calls) in range(len(done.model.requests[TASK]) - 1, 12)
     assert "Loopwarden stopped this run" in done.done.stderr
     assert done.events[-1].outcome == "stopped"
 
 
-def test_denied_calls_are_warned_and_ended_with_no_model_hooks(run, gemini):
-    without_model_hooks(gemini)
+def test_denied_calls_are_warned_and_ended_with_the_released_settings(run, gemini):
+    gemini.use_released_settings()
     done = run({TASK: [shell("git push")] * 20})
-    assert done.actions == ["warn", "stop"] and done.was_warned()
+    assert done.actions == ["warn", "stop"] and done.was_told("warn")
     assert len(done.calls) == len(done.model.requests[TASK]) < 12
     assert {call.status for call in done.calls} == {"error"}
+
+
+def test_equal_calls_of_one_reply_count_once_each_with_old_and_new_settings_merged(run, gemini):
+    new = gemini.hooks["hooks"]
+    gemini.use_released_settings()
+    old = gemini.hooks["hooks"]
+    gemini.hooks["hooks"] = {hook: old.get(hook, []) + entries for hook, entries in new.items()}
+    done = run({TASK: [[shell("sleep 1; shuf -n 9 -i 1-999")] * 7]})
+    assert done.actions == []
+    assert [call.status for call in done.calls] == ["ok"] * 7
+
+
+def test_a_warning_in_a_request_leaves_its_history_whole(run):
+    done = run({TASK: [INVALID] * 5})
+    (warned,) = [each for each in done.model.requests[TASK] if "Loopwarden: " in str(each)]
+    replies = done.model.requests[TASK].index(warned)
+    parts = [name for each in warned["contents"] for part in each["parts"] for name in part]
+    assert parts.count("functionCall") == parts.count("functionResponse") == replies >= 3
 
 
 def test_a_healthy_run_reports_each_call_once_and_each_turns_cost(run):
@@ -86,13 +102,14 @@ def test_a_healthy_run_reports_each_call_once_and_each_turns_cost(run):
 @pytest.mark.parametrize("model_hooks", [True, False])
 def test_a_looping_subagent_is_stopped_alone(run, gemini, model_hooks):
     if not model_hooks:
-        without_model_hooks(gemini)
+        gemini.use_released_settings()
     done = run({TASK: [invoke(SUBTASK), READ], SUBTASK: [READ] * 12})
-    assert done.actions[:2] == ["warn", "stop"] and done.was_warned(SUBTASK)
+    assert done.actions[:2] == ["warn", "stop"] and done.was_told("warn", SUBTASK)
     (stopped,) = {decision.session_id for decision in done.decisions}
     assert stopped.startswith(f"{done.session_id}/")
-    assert [e.outcome for e in done.events if type(e) is SessionEnd][:2] == ["stopped", None]
-    assert len(done.model.requests[SUBTASK]) < 12 or not model_hooks
+    outcomes = {e.session_id: e.outcome for e in done.events if type(e) is SessionEnd}
+    assert outcomes == {stopped: "stopped", done.session_id: None}
+    assert (len(done.model.requests[SUBTASK]) < 12) == model_hooks
     assert [(c.tool, c.status) for c in done.calls if not c.parent_session_id][1:] == [
         ("read_file", "ok")
     ]
