@@ -1,14 +1,12 @@
 """`--help` with a command's own options first, and Kafka's set apart."""
 
 import re
-from dataclasses import fields
 from functools import partial
 
 import click
 
-from ..client.connection import Connection
+from ..client.connection import KAFKA_SETTINGS
 
-_KAFKA = {field.name for field in fields(Connection)}
 _KAFKA_TITLE = "Kafka (each also as a variable, such as LOOPWARDEN_BROKER)"
 
 
@@ -25,8 +23,8 @@ def _format_options(
     command: click.Command, ctx: click.Context, formatter: click.HelpFormatter
 ) -> None:
     options = [each for each in command.get_params(ctx) if isinstance(each, click.Option)]
-    kafka = [each for each in options if each.name in _KAFKA]
-    if len(kafka) < len(_KAFKA):
+    kafka = [each for each in options if each.name in KAFKA_SETTINGS]
+    if len(kafka) < len(KAFKA_SETTINGS):
         kafka = []
     own = [each for each in options if each not in kafka]
     for title, group in ("Options", own), (_KAFKA_TITLE, kafka):

@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..client.connection import Connection
+from ..client.connection import KAFKA_SETTINGS, Connection
 from ..client.locks import file_lock
 from ..schemas.errors import LoopwardenError
 from .broker import HOST, START_SECONDS, LocalBroker, free_port, require_free
@@ -38,7 +38,7 @@ class Ports:
 class Stack:
     """A context manager, entered once everything answers. Call `supervise` now and then.
 
-    The services get `env`, and so their `LOOPWARDEN_*` settings, except those of a connection.
+    The services get `env`, and so their `LOOPWARDEN_*` settings, except those for Kafka.
     """
 
     connection: Connection
@@ -60,7 +60,7 @@ class Stack:
         self.connection = Connection(prefix=prefix)
         self._ports = ports or Ports()
         self._policy = policy
-        ours = {f"LOOPWARDEN_{field.name.upper()}" for field in fields(Connection)}
+        ours = {f"LOOPWARDEN_{name.upper()}" for name in KAFKA_SETTINGS}
         self._env = {name: value for name, value in env.items() if name not in ours}
         self._on_progress, self._on_notice = on_progress, on_notice
         self._services: list[Service] = []

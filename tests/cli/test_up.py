@@ -1,5 +1,6 @@
 import json
 import signal
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
@@ -16,9 +17,10 @@ from tests.support.local import alive, family, said, taken_port
 DIRECTIONS = r"Dashboard +(\S+)\s+Gateway +(\S+).*\s+Kafka +(\S+)"
 
 
-def post(gateway, events):
+def post(gateway, events, token="secret"):
     body = json.dumps([json.loads(encode(event)) for event in events]).encode()
-    with urlopen(Request(f"{gateway}/v1/events", body, {"Content-Type": "application/json"})):
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+    with urlopen(Request(f"{gateway}/v1/events", body, headers)):
         pass
 
 
@@ -35,7 +37,7 @@ def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spa
         process = spawn(
             *("up", "--data-dir", tmp_path / "data", "--prefix", "mine", "--policy", policy),
             *("--prices", prices, *ports),
-            env={"LOOPWARDEN_TLS": "1"},  # meant for some other Kafka
+            env={"LOOPWARDEN_TOKEN": "secret", "LOOPWARDEN_TLS": "1"},  # TLS is for another Kafka
         )
         return process, *said(process, DIRECTIONS).groups()
 
@@ -43,6 +45,8 @@ def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spa
     with urlopen(dashboard) as page:
         assert b"Loopwarden" in page.read()
     assert f"export LOOPWARDEN_BROKER={kafka} LOOPWARDEN_PREFIX=mine" in first.err()
+    with pytest.raises(HTTPError, match="401"):
+        post(gateway, calls, token="wrong")
     post(gateway, calls[:3])
     children = family(first)
     assert first.stop() == 0
