@@ -33,7 +33,7 @@ from .langchain_steps import (
 )
 from .langgraph_nesting import noted_in, parent_for, session_id_for
 from .langgraph_node import WatchedToolNode
-from .runs import AgentStopped, BaseSupervisor, Run
+from .runs import AgentStopped, BaseSupervisor, Run, child_of
 from .supervisor import Supervisor
 
 __all__ = ["LoopwardenMiddleware", "WatchedToolNode"]
@@ -68,7 +68,8 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
     def before_agent(self, state: _WatchedState, runtime: Runtime[Any]) -> Update:
         thread = runtime.execution_info and runtime.execution_info.thread_id
         config = ensure_config()
-        run = self.supervisor.start(thread and str(thread), parent=parent_for(config))
+        with child_of(parent_for(config)):
+            run = self.supervisor.start(thread and str(thread))
         return {"loopwarden_session": noted_in(config, run).session_id}
 
     @hook_config(can_jump_to=["end"])
@@ -121,7 +122,8 @@ class LoopwardenMiddleware(AgentMiddleware[_WatchedState, Any, Any]):
     def _run(self, state: Mapping[str, Any]) -> Run:
         session_id = state.get("loopwarden_session") or session_id_for(state, None)
         config = ensure_config()
-        return noted_in(config, self.supervisor.run(session_id, parent=parent_for(config)))
+        with child_of(parent_for(config)):
+            return noted_in(config, self.supervisor.run(session_id))
 
 
 def _advised(run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:

@@ -18,7 +18,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
 from .langchain_messages import Counted, counted_in_family, note_counted, spend_of
-from .runs import Run, enclosing_run
+from .runs import Run, child_of, enclosing_run
 
 adapter_reports = ContextVar("loopwarden_adapter_reports", default=False)
 
@@ -54,9 +54,8 @@ class _UnwatchedRequests(BaseCallbackHandler):
     ) -> None:
         if not adapter_reports.get():
             parent = enclosing_run() or self._run
-            start_child = partial(parent.supervisor.start, parent=parent)
             asker = _agent_behind(parent, messages[0]) or Counted(
-                parent.family.child_for_a_bare_request(start_child), "nobody"
+                parent.family.child_for_a_bare_request(partial(_start_child, parent)), "nobody"
             )
             asker.run.check()
             metadata: dict[str, object] = more.get("metadata") or {}
@@ -80,6 +79,11 @@ class _UnwatchedRequests(BaseCallbackHandler):
         self._requests.pop(run_id, None)
 
 
+def _start_child(parent: Run) -> Run:
+    with child_of(parent):
+        return parent.supervisor.start()
+
+
 def _agent_behind(parent: Run, messages: Sequence[BaseMessage]) -> Counted | None:
     """The child whose last calls the request answers. They are reported, unless it does that."""
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
@@ -89,7 +93,7 @@ def _agent_behind(parent: Run, messages: Sequence[BaseMessage]) -> Counted | Non
     if counted is None or counted.run in (parent, *parent.family.ancestors):
         return None
     if counted.watched_by == "nobody":
-        counted = Counted(parent.supervisor.start(parent=parent), "callback")
+        counted = Counted(_start_child(parent), "callback")
         note_counted(reply, counted)
     if counted.watched_by == "callback" and not counted.has_results:  # a retry asks again
         counted.has_results = True

@@ -10,7 +10,7 @@ from xxhash import xxh32_hexdigest
 from ..recent_dict import RecentDict
 from .langchain_messages import is_from_a_person, messages_in
 from .langchain_unwatched import adapter_reports
-from .runs import BaseSupervisor, Run, enclosing_run
+from .runs import BaseSupervisor, Run, child_of, enclosing_run
 
 Graph = tuple[object, str, str]  # the outermost invocation, the thread, and the graph's namespace
 
@@ -46,7 +46,8 @@ def run_of_graph(supervisor: BaseSupervisor, state: Any, config: RunnableConfig,
     for run in _noted(_graphs(config)[:1]):
         if run.supervisor is supervisor and run.session_id == session_id and run.own_stop:
             return run
-    return noted_in(config, supervisor.run(session_id, parent=parent))
+    with child_of(parent):
+        return noted_in(config, supervisor.run(session_id))
 
 
 def noted_in(config: RunnableConfig, run: Run) -> Run:

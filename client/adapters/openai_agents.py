@@ -16,7 +16,7 @@ from agents.tracing import get_current_trace
 
 from ..pricing import load_table
 from .openai_runner import current_invocation, watch_children
-from .runs import BaseSupervisor, Run, enclosing_run
+from .runs import BaseSupervisor, Run, child_of, enclosing_run
 from .supervisor import Supervisor
 
 _FAILED = "An error occurred while running the tool"  # all that the SDK says of any failure
@@ -87,12 +87,12 @@ class LoopwardenHooks(RunHooks[Any]):
         open_run.calls = {i["call_id"]: _call(i) for i in items if i["type"].endswith("_call")}
         if open_run.calls:
             open_run.run.check()  # a stop may have arrived while the model was thinking
+            self._adopt_children(context)
 
     async def on_tool_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool
     ) -> None:
-        if invocation := current_invocation():
-            invocation.scope.run = self._open_run(context).run
+        self._adopt_children(context)  # a run that is resumed after an approval begins here
 
     async def on_agent_end(
         self, context: AgentHookContext[Any], agent: Agent[Any], output: Any
@@ -103,12 +103,17 @@ class LoopwardenHooks(RunHooks[Any]):
             open_run.record_calls({})
             open_run.run.end()
 
+    def _adopt_children(self, context: RunContextWrapper[Any]) -> None:
+        if invocation := current_invocation():
+            invocation.scope.run = self._open_run(context).run
+
     def _open_run(self, context: RunContextWrapper[Any]) -> _OpenRun:
         invocation = current_invocation()  # None if a program has set a runner of its own
         key = invocation or context
         if key not in self._runs:
             name = self._session_id or getattr(get_current_trace(), "group_id", None)
-            run = self.supervisor.start(name, parent=enclosing_run())
+            with child_of(enclosing_run()):
+                run = self.supervisor.start(name)
             self._runs[key] = _OpenRun(run)
             if invocation:
                 invocation.run, invocation.hooks = run, self

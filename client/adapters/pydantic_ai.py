@@ -35,7 +35,7 @@ from pydantic_ai.usage import RequestUsage
 
 from ..pricing import load_table
 from .family import about_a_child
-from .runs import BaseSupervisor, Run, enclosing_run, stop_behind
+from .runs import BaseSupervisor, Run, child_of, enclosing_run, stop_behind
 from .scopes import inside
 from .supervisor import Supervisor
 
@@ -72,8 +72,9 @@ class LoopwardenCapability(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        # Not `with`: its scope would reach the caller's `run_stream` block, and other runs there.
-        self._run = self.supervisor.start(ctx.conversation_id, parent=enclosing_run())
+        # Not `with run`: its scope would reach other runs in the caller's `run_stream` block.
+        with child_of(enclosing_run()):
+            self._run = self.supervisor.start(ctx.conversation_id)
         self._run.agent = self.supervisor.agent or (ctx.agent and ctx.agent.name)
         try:
             return await handler()

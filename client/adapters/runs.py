@@ -1,11 +1,16 @@
 """One run of an agent, as every adapter reports it and asks about it."""
 
+import inspect
 import re
+import sys
 import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal, Self, TypeAlias, cast
 
@@ -29,6 +34,9 @@ ADVICE_PREFIX = "[Loopwarden] "
 _REMEMBERED = 64  # replies and answers of one run, to know them when they come again
 _SWEEP_SECONDS = 60
 _SUFFIX = re.compile(r"/[0-9a-f]{8}\Z")
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+_chosen_parent = ContextVar[Parent]("loopwarden_parent", default="auto")
 
 
 def asked_for(session_id: str) -> str:
@@ -83,7 +91,8 @@ class BaseSupervisor(ABC):
             session_id = name[:400] if name else uuid.uuid4().hex
             if session_id in self._runs or (parent and parent.family.uses(session_id)):
                 session_id = f"{session_id}/{uuid.uuid4().hex[:8]}"
-            return self.run(session_id, parent=parent)
+            with child_of(parent):
+                return self.run(session_id)
 
     def run(self, session_id: str, *, parent: Parent = "auto") -> "Run":
         """The run in progress with this id, or else a new one."""
@@ -289,7 +298,9 @@ class Run:
                 self.supervisor.send(replace(totals, run_id=self._run_id, ts=time.time()))
 
     def __enter__(self) -> Self:
-        self._scope = Scope(self)
+        # A generator shares its caller's context, so its scope would take in the caller's runs.
+        if not sys._getframe(1).f_code.co_flags & _GENERATOR:  # pyright: ignore[reportPrivateUsage]
+            self._scope = Scope(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
@@ -334,7 +345,18 @@ def enclosing_run() -> Run | None:
     return cast(Run | None, in_scope())
 
 
+@contextmanager
+def child_of(parent: Run | None) -> Generator[None]:
+    """Stands in for `parent=`, which a subclass's `start` or `run` may not take."""
+    token = _chosen_parent.set(parent)
+    try:
+        yield
+    finally:
+        _chosen_parent.reset(token)
+
+
 def _parent_from(given: object) -> Run | None:
+    given = _chosen_parent.get() if given == "auto" else given
     if given == "auto":
         run = enclosing_run()
         return run if run and (run.has_begun or run.family.ancestors) else None

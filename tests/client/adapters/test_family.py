@@ -2,6 +2,7 @@
 
 import contextvars
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
@@ -45,15 +46,26 @@ def test_runs_that_are_opened_together_or_with_no_block_are_not_linked():
 
 
 def test_blocks_that_close_out_of_order_leave_no_parent_behind():
-    def work():
-        with supervisor.start() as run:
-            turns_until_stopped(run)
-            yield
-
-    supervisor, first, second = bounded(max_cost_usd=0.5), work(), work()
-    next(first), next(second), first.close()
+    supervisor, first, second = bounded(max_cost_usd=0.5), ExitStack(), ExitStack()
+    for block in (first, second):
+        turns_until_stopped(block.enter_context(supervisor.start()))
+    first.close()
     contextvars.copy_context().run(second.close)
     assert turns_until_stopped(supervisor.start()) == 5
+
+
+async def test_runs_in_generators_that_one_caller_advances_are_not_linked():
+    def stream():
+        with supervisor.start() as run:
+            yield turns_until_stopped(run)
+
+    async def async_stream():
+        with supervisor.start() as run:
+            yield turns_until_stopped(run)
+
+    supervisor = bounded(max_cost_usd=0.5)
+    streams, async_streams = [stream(), stream()], [async_stream(), async_stream()]
+    assert [*map(next, streams)] + [await anext(each) for each in async_streams] == [5] * 4
 
 
 def test_children_on_threads_name_their_parent_and_no_spend_is_lost():

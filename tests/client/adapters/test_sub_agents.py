@@ -311,6 +311,32 @@ async def test_an_openai_agent_as_a_tool_is_watched(options):
     assert [end.outcome for end in supervisor.of_type(SessionEnd)] == ["stopped", None]
 
 
+@each_pair
+async def test_a_supervisors_subclass_need_not_take_a_parent(parent, child):
+    class Released(Recorder):
+        def start(self, name=None):
+            return super().start(name)
+
+        def run(self, session_id):
+            return super().run(session_id)
+
+    supervisor = Released(Policy({"defaults": {"bounds": {"max_tokens": 600}}}))
+    with pytest.raises(AgentStopped, match="600 of 600"):
+        await parent(Delegating(tasks(2), lambda task: child(healthy(), Released())), supervisor)
+
+
+async def test_openai_hooks_with_a_tool_hook_of_their_own_link_children():
+    class Logged(LoopwardenHooks):
+        async def on_tool_start(self, context, agent, tool):
+            pass
+
+    tool = frameworks.openai_agent(healthy()).as_tool("search", "Ask")
+    model = frameworks.openai_model(Script([{"input": "owls"}]))
+    agent = agents.Agent("lead", model=model, tools=[tool])
+    with pytest.raises(AgentStopped, match="600 of 600"):
+        await agents.Runner.run(agent, "Find it", hooks=Logged(bounded(600)))
+
+
 async def test_an_openai_run_that_fails_ends_its_session():
     supervisor, agent = Recorder(), frameworks.openai_agent(healthy())
     with pytest.raises(agents.MaxTurnsExceeded):
