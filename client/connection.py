@@ -13,15 +13,14 @@ from .extras import has_extra, require_extra
 from .problems import Refused
 
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-_BOTH = "both a broker and a gateway's URL are given; expected one of them"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
     """Each field is also a `LOOPWARDEN_*` variable.
 
-    With a `url`, a client goes through that gateway, and only `token` and the TLS files apply.
-    The other fields are also flags of every Kafka command.
+    With a `url` and no `broker`, a client goes through that gateway, and only `token` and the TLS
+    files apply. The other fields are also flags of every Kafka command.
     """
 
     broker: str = "127.0.0.1:9092"  # several are separated by commas
@@ -49,10 +48,10 @@ class Connection:
             )
         if (self.sasl_username is None) != (self.sasl_password is None):
             raise LoopwardenError("SASL needs both a username and a password")
+        if self.broker != Connection.broker:  # also one that `dataclasses.replace` has put in
+            object.__setattr__(self, "url", None)
         if self.url is not None:
             _check_gateway(self.url, self.token)
-            if self.broker != Connection.broker:
-                raise LoopwardenError(_BOTH)
 
     @classmethod
     def from_env(cls, **overrides: Any) -> Self:
@@ -122,7 +121,7 @@ def connection_from(connection: Connection | None, **settings: str | None) -> Co
     """A client's connection, changed by `settings`. With none, it comes from the variables."""
     given: dict[str, Any] = {name: value for name, value in settings.items() if value}
     if given.keys() >= {"broker", "url"}:
-        raise LoopwardenError(_BOTH)
+        raise LoopwardenError("both a broker and a gateway's URL are given; expected one of them")
     if connection is None:
         connection = Connection.from_env(**given)
     elif not isinstance(connection, Connection):  # pyright: ignore[reportUnnecessaryIsInstance]

@@ -72,8 +72,8 @@ class Subscriber:
         on_fleet: Callback | None = None,
         on_decision: Callback | None = None,
     ) -> None:
-        if shadow and not (connection or url):  # only Kafka has that topic
-            broker = broker or Connection.from_env().broker
+        if shadow and not (broker or url):  # only Kafka has that topic
+            broker = connection_from(connection).broker
         self.connection = connection_from(
             connection, broker=broker, prefix=prefix, url=url, token=token
         )

@@ -1,5 +1,7 @@
 """Which way a client goes, given its arguments and the variables."""
 
+from dataclasses import replace
+
 import pytest
 
 from loopwarden.client import Connection, Emitter, Subscriber
@@ -38,6 +40,12 @@ def test_precedence(monkeypatch, client, variables, given, place):
 def test_shadow_decisions_are_read_from_kafka_whatever_the_variable(monkeypatch):
     monkeypatch.setenv("LOOPWARDEN_URL", URL)
     assert Subscriber(shadow=True).connection.url is None
+    assert Subscriber(Connection.from_env(), shadow=True).connection.url is None
+
+
+def test_a_broker_can_be_put_in_a_connection_whatever_the_variable(monkeypatch):
+    monkeypatch.setenv("LOOPWARDEN_URL", URL)
+    assert replace(Connection.from_env(), broker="127.0.0.1:4").place == "Kafka at 127.0.0.1:4"
 
 
 def test_the_token_comes_from_its_variable_and_is_not_shown(monkeypatch):
