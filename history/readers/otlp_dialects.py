@@ -7,9 +7,11 @@ attributes, and the first that is present counts.
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
+import re
 from typing import Any
 
 import orjson
+from xxhash import xxh32_hexdigest
 
 from ...detectors.text.values import is_unknown
 from .content import amount, clipped, digest, fields
@@ -89,7 +91,9 @@ _PROVIDER = (
     *("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"),
     "ai.model.provider",
 )
-_IDENTITY = frozenset((*_SESSION, *_AGENT, _AGENT_ID, *_MODEL, *_PROVIDER, "metadata"))
+_NAMESPACE = "traceloop.association.properties.langgraph_checkpoint_ns"
+_TOOL_AROUND = re.compile(r"(?<![^|])tools:([^|]+(?:\|\d+)?)(?=\|)")  # in that namespace
+_IDENTITY = frozenset((*_SESSION, *_AGENT, _AGENT_ID, *_MODEL, *_PROVIDER, _NAMESPACE, "metadata"))
 _ADK_MERGED = "(merged tools)"  # a summary of parallel calls that have spans of their own
 
 
@@ -130,6 +134,12 @@ def is_adk(span: Span) -> bool:
 def named_session(span: Span) -> str | None:
     name = _first(span.attributes, _SESSION) or _first(span.resource, _SESSION)
     return str(name) if name else None
+
+
+def subagents_around(span: Span) -> list[str]:
+    """An id for each LangGraph graph that a tool runs and the span is in, outermost first."""
+    namespace = span.attributes.get(_NAMESPACE) or _metadata(span).get("langgraph_checkpoint_ns")
+    return [xxh32_hexdigest(task.encode()) for task in _TOOL_AROUND.findall(str(namespace))]
 
 
 def named_agent(span: Span) -> str | None:

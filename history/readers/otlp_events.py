@@ -153,11 +153,15 @@ class SpanEvents:
     def _records(self, step: Step) -> list[Record]:
         span, node, trace = step.span, step.node, self._trace(step.span.trace_id)
         self._tree.share_names(span.trace_id, node, replace=True)
-        session = self._session_of(step, trace)
+        family = [self._session_of(step, trace), *dialects.subagents_around(span)]
+        session = "/".join(family)  # a subagent inherits its caller's name for the session
+        if session not in trace.sessions:
+            trace.sessions.append(session)
         conversation = self._conversations.setdefault(session, Conversation())
         agent = self._tree.nearest("agent", span.trace_id, node) or (step.exchange and trace.caller)
         record = step.fields | {
             "session_id": session,
+            "parent_session_id": "/".join(family[:-1]) or None,
             "agent": agent or conversation.agent or node.service,
             "id": f"{span.trace_id}:{span.span_id}" if span.trace_id and span.span_id else None,
             "ts": (span.start or span.end) / 1e9 or None,
@@ -178,10 +182,7 @@ class SpanEvents:
         if not session and exchange and not step.span.parent_id:
             askers = filter(None, (self._askers.get(each.call_id) for each in exchange.results))
             session = next((a.session for a in askers if a.opening == exchange.opening), None)
-        session = session or trace_id
-        if session not in trace.sessions:
-            trace.sessions.append(session)
-        return session
+        return session or trace_id
 
     def _tell_asker(self, call: Step, trace: _Trace, session: str) -> None:
         """If the reply that asked for a call is in another session, that must not count it too."""

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,19 @@ def test_a_named_graph(traced, instrumentation):
     traced.langchain(instrumentation, "langgraph")
     traced.check(agents=["finder", "shop"] if instrumentation == "openinference" else ["finder"])
     assert traced.gateway.events(f"{traced.session}-chat")[-1].agent == "finder"
+
+
+@either_instrumentation
+def test_langchains_subagents_are_child_sessions(traced, instrumentation):
+    traced.langchain(instrumentation, "langchain_with_subagents")
+    chat, loop = f"{traced.session}-chat", f"{traced.session}-loop"
+    eventually(lambda: len(traced.calls()) >= 23)
+    made = Counter((call.parent_session_id, call.session_id) for call in traced.calls())
+    assert sorted((str(parent), count) for (parent, _), count in made.items()) == [
+        *[("None", 1), ("None", 7)],
+        *[(chat, 1)] * 7,
+        (loop, 8),
+    ]
 
 
 def test_pydantic_ai_gives_its_own_cost_once(traced):

@@ -126,3 +126,21 @@ def test_a_cost_on_the_model_span_counts_once():
     model = span(1, {"gen_ai.operation.name": "chat", "operation.cost": 0.25}, **under(0))
     agent = span(0, {"gen_ai.operation.name": "invoke_agent", "operation.cost": 0.25})
     assert [turn.cost_usd for turn in read([model], [agent])] == [0.25]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "generations"),
+    [
+        ("tools:a", 0),
+        ("research:a|tools:b", 0),
+        ("my_tools:a|tools:b", 0),
+        ("tools:a|tools:b", 1),
+        ("tools:a|1|research:b|tools:c", 1),
+        ("tools:a|tools:b|tools:c", 2),
+    ],
+)
+def test_a_graph_that_a_tool_runs_is_a_child_session(namespace, generations):
+    metadata = json.dumps({"langgraph_checkpoint_ns": namespace})
+    (call,) = read([tool_span(1, more={"metadata": metadata})])
+    assert call.session_id.count("/") == generations
+    assert call.parent_session_id == (call.session_id.rpartition("/")[0] or None)

@@ -26,6 +26,31 @@ async def langchain(script, session, questions, tool=None):
         await agent.ainvoke({"messages": [("user", question)]}, thread)
 
 
+async def langchain_with_subagents(script, session, questions):
+    """Each question goes to a subagent of its own, and all of them work at once."""
+    from langchain.agents import create_agent
+    from langchain_core.messages import AIMessage
+
+    class Lead(ChatModel):
+        def _generate(self, messages, *args, **options):
+            calls = [{"name": "ask", "args": {"part": n}, "id": f"ask-{n}"} for n in parts]
+            result = super()._generate(messages, *args, **options)
+            if len(messages) == 1:
+                result.generations[0].message = AIMessage("", tool_calls=calls)
+            return result
+
+    async def ask(part: int) -> str:
+        """Ask a subagent."""
+        own = Script([LOOKUP]) if len(questions) > 1 else script
+        agent = create_agent(ChatModel(script=own), [own.search])
+        await agent.ainvoke({"messages": [("user", questions[part])]})
+        return f"Part {part} is done"
+
+    parts, thread = range(len(questions)), {"configurable": {"thread_id": session}}
+    lead = create_agent(Lead(script=Script([])), [ask])
+    await lead.ainvoke({"messages": [("user", "Share these out")]}, thread)
+
+
 def mcp_server():
     """The command, arguments and environment of a service of its own."""
     env = os.environ | {"OTEL_SERVICE_NAME": "archive"}
