@@ -17,6 +17,7 @@ from mode.utils.futures import maybe_async
 from .batches import Batch, InputProgress, split
 from .outbox import Producer
 from .owner import Owner
+from .service import bootstrap_patiently
 
 log = logging.getLogger("loopwarden.kafka")
 
@@ -55,6 +56,7 @@ class Client(driver.AIOKafkaConsumerThread):
         # Faust fixes 1500 ms, and a long poll on idle partitions stalls the busy ones.
         consumer._fetch_max_wait_ms = _POLL_MS
         consumer._isolation_level = "read_committed"  # Faust would pass on aborted records
+        bootstrap_patiently(consumer._client, cast(Owner, self.app).connection)
         return consumer
 
     def close(self) -> None:

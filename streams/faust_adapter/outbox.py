@@ -10,13 +10,14 @@ or has no topic, so that the app neither goes on nor exits.
 import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from aiokafka.errors import KafkaError, KafkaTimeoutError, UnknownTopicOrPartitionError
 from faust.transport.drivers import aiokafka as driver
 
 from ...schemas.errors import LoopwardenError
 from .pacing import Pacer
+from .service import bootstrap_patiently
 
 Headers = list[tuple[str, bytes]] | None
 
@@ -30,6 +31,7 @@ class Producer(driver.Producer):
         producer: Any = super()._new_producer(transactional_id)
         # aiokafka fails a batch whose partition is leaderless just after a long outage.
         producer._message_accumulator._batch_ttl = float("inf")
+        bootstrap_patiently(producer.client, cast(Any, self.app).connection)
         return producer
 
 

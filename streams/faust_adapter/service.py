@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from aiokafka.errors import KafkaConnectionError
@@ -52,6 +53,11 @@ async def retry_on_outage(connection: Connection, attempt: Callable[[], Awaitabl
             if failures == _ATTEMPTS:
                 raise
             await asyncio.sleep(1)
+
+
+def bootstrap_patiently(client: Any, connection: Connection) -> None:
+    """Faust starts each aiokafka client only once, and Kafka may have gone away just then."""
+    client.bootstrap = partial(retry_on_outage, connection, client.bootstrap)
 
 
 def serve(main: Coroutine[Any, Any, None]) -> None:
