@@ -9,7 +9,7 @@ import click
 from ..client.connection import Connection
 from ..client.pricing import Prices
 from .local import StartupProgress, check_forever, data_dir_option, notice, until_signalled
-from .options import PORT, PolicyType, env_option, reloaded_policy_option
+from .options import GATEWAY_URL, PORT, PolicyType, env_option, reloaded_policy_option
 from .reading import prices_option
 
 if TYPE_CHECKING:
@@ -52,11 +52,12 @@ def command(
 
 
 def _directions(stack: "Stack") -> str:
-    unusual = [
-        f"LOOPWARDEN_{name.upper()}={value}"
-        for name in ("broker", "prefix")
-        if (value := getattr(stack.connection, name)) != getattr(Connection, name)
-    ]
+    settings = (
+        ("BROKER", stack.connection.broker, Connection.broker),
+        ("PREFIX", stack.connection.prefix, Connection.prefix),
+        ("URL", stack.gateway_url, GATEWAY_URL),
+    )
+    unusual = [f"LOOPWARDEN_{name}={value}" for name, value, usual in settings if value != usual]
     export = f"  export {' '.join(unusual)}\n" if unusual else ""
     return f"""\
 Loopwarden is up. Ctrl-C stops it.

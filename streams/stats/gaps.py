@@ -71,7 +71,7 @@ def _in_words(gap: Gap) -> tuple[str, str]:
             return (
                 f"Model {source} has no price, so its turns count as free",
                 "Price it in the file that LOOPWARDEN_PRICES names, where the agent or the gateway "
-                "runs, or send `cost_usd`",
+                "runs, or send `cost_usd`. A light client has no prices without its extra `prices`",
             )
         case "no_label":
             return (

@@ -44,7 +44,8 @@ def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spa
     first, dashboard, gateway, kafka = up()
     with urlopen(dashboard) as page:
         assert b"Loopwarden" in page.read()
-    assert f"export LOOPWARDEN_BROKER={kafka} LOOPWARDEN_PREFIX=mine" in first.err()
+    variables = f"LOOPWARDEN_BROKER={kafka} LOOPWARDEN_PREFIX=mine LOOPWARDEN_URL={gateway}"
+    assert f"export {variables}" in first.err()
     with pytest.raises(HTTPError, match="401"):
         post(gateway, calls, token="wrong")
     post(gateway, calls[:3])
