@@ -11,12 +11,13 @@ from tests.support.transcripts import FIXTURES, write_lines
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 SOURCE = ("cli", "client", "detectors", "history", "schemas", "streams")
 ENCODING_POSITION = {"read_text": 0, "write_text": 1}
+NOT_TEXT = ("os.open", "webbrowser.open", "archive.open")
 
 
 def uses_the_locale(call):
     name = getattr(call.func, "attr", getattr(call.func, "id", None))
     keywords = {keyword.arg for keyword in call.keywords}
-    if "encoding" in keywords or ast.unparse(call.func) in ("os.open", "webbrowser.open"):
+    if "encoding" in keywords or ast.unparse(call.func) in NOT_TEXT:
         return False
     if name in ENCODING_POSITION:
         return len(call.args) <= ENCODING_POSITION[name]

@@ -93,8 +93,9 @@ any_step = st.fixed_dictionaries(
 def test_any_log_gives_changes_of_level_that_a_restore_does_not_alter(runs):
     policy = Policy({"defaults": {"silence": {"warn_seconds": 30}, "ping_pong": {"shadow": True}}})
     kept, restored, ids = Warden(policy), Warden(policy), []
+    ids_by_type = {"probe": "loopwarden-probe/1"}
     for step in (step for step, times in runs for _ in range(times)):
-        event = event_from({"session_id": "s"} | step)
+        event = event_from({"session_id": ids_by_type.get(step["type"], "s")} | step)
         before = kept.sessions.get("s", Session()).level
         decisions = [*kept.judge(event)]
         assert decisions == [*restored.judge(event)]

@@ -117,7 +117,8 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
     assert json.loads(run("status", "--json"))["workers"] == 1
     made = decisions(connection)
     assert {d.session_id for d in made if d.action == "stop"} >= {"sent", "posted", "by-hand"}
-    assert len(run("replay", "--from-topic", "--json").splitlines()) == len(made)
+    replayed = run("replay", "--from-topic", "--json").splitlines()
+    assert len(replayed) == sum(d.strategy != "probe" for d in made)
     eventually(lambda: len(watch.out().splitlines()) == len(made))
     assert "s3cret" not in worker.process.err()
     assert tried == kafka_commands()
