@@ -72,7 +72,7 @@ def by_http(port: int, body: bytes) -> None:
 
 
 def by_curl(port: int, body: bytes) -> None:
-    command = curl(f"http://127.0.0.1:{port}{PATH}", with_token=False)
+    command = curl(f"http://127.0.0.1:{port}{PATH}", with_token=False, kind="after_call")
     subprocess.run(command, shell=True, input=body, capture_output=True, check=True)
 
 
