@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from subprocess import CompletedProcess
 
 from loopwarden.schemas import SessionEnd, ToolCall, decode_event
-from tests.integrations.scripted_model import ScriptedModel
 from tests.support.gateway import judged
 from tests.support.kafka import eventually, records
+from tests.support.scripted_model import ScriptedModel
 
 TASK, SUBTASK = "Mend the build", "Survey the sources"
 WORDS = "apple birch cedar daisy elder fennel ginger hazel iris juniper kale laurel".split()  # noqa: SIM905

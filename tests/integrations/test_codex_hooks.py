@@ -8,7 +8,7 @@ from loopwarden.schemas import ModelTurn, SessionEnd
 from tests.integrations import lookup_server
 from tests.integrations.coding_clis import Codex
 from tests.integrations.guarded_runs import SUBTASK, TASK, WORDS, guarded_run
-from tests.integrations.scripted_model import Call, ScriptedModel
+from tests.support.scripted_model import Call, ScriptedModel
 
 pytestmark = Codex.needs()
 

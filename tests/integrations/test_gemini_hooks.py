@@ -5,8 +5,8 @@ import pytest
 from loopwarden.schemas import ModelTurn, SessionEnd
 from tests.integrations.coding_clis import Gemini
 from tests.integrations.guarded_runs import SUBTASK, TASK, WORDS, guarded_run
-from tests.integrations.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, Call, ScriptedModel
 from tests.support.gateway import Gateway
+from tests.support.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, Call, ScriptedModel
 
 pytestmark = Gemini.needs()
 
