@@ -1,7 +1,8 @@
 """Recognises a text that has degenerated into repetition, in any language."""
 
+READ = 16_384  # bytes at the end of a text
+
 _SHORTEST = 240  # bytes
-_READ = 16_384  # bytes at the end of a text
 _STRETCH = 800
 _PIECE = 20
 _COPIES = 4
@@ -20,12 +21,19 @@ def is_degenerate(text: bytes) -> bool:
     """
     if len(text) < _SHORTEST:
         return False
-    text = text[-_READ:]
-    end, size = len(text) - _ENDING, min(_STRETCH, len(text) * 3 // 5)
-    middle = (len(text) + size) // 2
-    return _recurs(text, end - size, end) or _recurs(text, middle - size, middle)
+    text = text[-READ:]
+    return ends_in_repetition(text) or _recurs_before((len(text) + _stretch(text)) // 2, text)
 
 
-def _recurs(text: bytes, start: int, end: int) -> bool:
-    pieces = (text[at : at + _PIECE] for at in range(start, end, _PIECE))
+def ends_in_repetition(text: bytes) -> bool:
+    """The same for its end alone. Pass no more than the last `READ` bytes."""
+    return len(text) >= _SHORTEST and _recurs_before(len(text) - _ENDING, text)
+
+
+def _stretch(text: bytes) -> int:
+    return min(_STRETCH, len(text) * 3 // 5)
+
+
+def _recurs_before(end: int, text: bytes) -> bool:
+    pieces = (text[at : at + _PIECE] for at in range(end - _stretch(text), end, _PIECE))
     return all(text.count(piece) >= _COPIES for piece in pieces)

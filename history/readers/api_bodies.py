@@ -39,18 +39,31 @@ def request_of(body: Record) -> Body | None:
     name = next((name for name in _LISTS if _holds_messages(body, name)), None)
     if name is None:
         return None
-    found = body[name]
-    records = [{"role": "user", "content": found}] if type(found) is str else objects(found)
-    request = Body(_LISTS[name], [*map(_listed_message, records)], model_name(model))
+    messages = [*map(listed_message, listed_records(body[name]))]
+    request = Body(_LISTS[name], messages, model_name(model))
     if request.api == CHAT and not body.keys().isdisjoint(("modelId", "inferenceConfig")):
         request.api = BEDROCK
     if request.api == RESPONSES:
-        request.id = fields(body.get("conversation")).get("id") or body.get("conversation")
-        request.continues = body.get("previous_response_id") or request.id
+        request.id, request.continues = stored_conversation(body), continued_id(body)
     return request
 
 
-def _listed_message(record: Record) -> Message:
+def stored_conversation(body: Record) -> object:
+    """The id of a conversation that OpenAI keeps."""
+    return fields(body.get("conversation")).get("id") or body.get("conversation")
+
+
+def continued_id(body: Record) -> object:
+    """The id of what a request continues, if it holds only what came after."""
+    return body.get("previous_response_id") or stored_conversation(body)
+
+
+def listed_records(found: object) -> list[Record]:
+    """A request's messages, or the one text that stands for them."""
+    return [{"role": "user", "content": found}] if type(found) is str else objects(found)
+
+
+def listed_message(record: Record) -> Message:
     if (message := message_of(record)) is None:
         message = Message("system")
         message.add_other("message", first_field(record), record)

@@ -17,6 +17,7 @@ _CALL_IN_TEXT = re.compile(
     r"|Action Input:|Action(?: \d+)?: \w+[\[(])",
     re.MULTILINE,
 )
+_CALL_START = re.compile(rf"^Action:|{_CALL_IN_TEXT.pattern}", re.MULTILINE)
 _RESULT_IN_TEXT = re.compile(
     r"<(?:tool_response|tool_result|tool_output|function_results|returncode|observation)>"
     r"|(?:Observation|OBSERVATION)(?: \d+)?:|EXECUTION RESULT of|\[\w+(?: for .*)?\] Result:"
@@ -28,6 +29,16 @@ def is_from_a_person(message: Message) -> bool:
         return False
     texts = message.text.visible
     return not texts or not all(is_notice(text) or _NOTICE.match(text) for text in texts)
+
+
+def call_in_text(reply: str) -> str:
+    r"""The part of a reply that an agent with its own syntax would take for the call.
+
+    >>> call_in_text("Thought: again.\nAction: ls[src]"), call_in_text("Next:\n```sh\nls\n```")
+    ('Action: ls[src]', '```sh\nls\n```')
+    """
+    found = _CALL_START.search(reply) or _FENCED.search(reply)
+    return reply[found.start() :].strip() if found else reply
 
 
 def sign_of_calls(message: Message) -> str | None:
