@@ -1,4 +1,4 @@
-"""The real Codex and Gemini CLI, each with a fresh home, an empty environment and no network."""
+"""Real coding CLIs, each with a fresh home, an empty environment and no network."""
 
 import json
 import os
@@ -80,12 +80,13 @@ class Gemini(CodingCli):
     name = "gemini"
     RELEASED_HOOKS = ("BeforeAgent", "BeforeTool", "AfterTool", "SessionEnd")
 
-    def run(self, model_url, prompt, *flags):
+    def run(self, model_url, prompt, *flags, **model):
+        """The keywords are settings of its `model` section."""
         settings = {
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-            "model": {"disableLoopDetection": True},  # or its own check would come first
+            "model": {"disableLoopDetection": True} | model,  # or its own check would come first
         }
         (self.settings / "settings.json").write_text(json.dumps(settings | self.hooks))
         env = {
@@ -94,3 +95,29 @@ class Gemini(CodingCli):
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
         }
         return self._run(model_url, ["-m", "gemini-2.5-flash", "--yolo", *flags, "-p", prompt], env)
+
+
+class Opencode(CodingCli):
+    name = "opencode"
+    MODEL, CONTEXT = "gpt-4o", 128_000
+
+    def run(self, model_url, prompt, *flags):
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{model_url}/v1", "apiKey": "none"},
+            "models": {self.MODEL: {"limit": {"context": self.CONTEXT, "output": 4096}}},
+        }
+        settings = {
+            "provider": {"scripted": provider},
+            "model": f"scripted/{self.MODEL}",
+            "permission": "allow",  # or its own check for loops would come first
+            "autoupdate": False,
+            "share": "disabled",
+        }
+        (self.project / "opencode.json").write_text(json.dumps(settings))
+        env = {
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+            "npm_config_offline": "true",
+        }
+        return self._run(model_url, ["run", *flags, prompt], env)
