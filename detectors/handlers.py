@@ -47,7 +47,8 @@ def judge_call(context: Context, event: ToolCall) -> None:
     may_loop = progress and (progress.gain == "nothing" or event.state is not None)
     if not (may_loop or proposals or state.hits or session.shadow) and state.level == "continue":
         return  # most calls end here
-    ladder.count_call_after_stop(context, settings.ladder)
+    if not session.is_proxied:
+        ladder.count_call_after_stop(context, settings.ladder)
     if not settings.exempt:
         proposals += ladder.update_hits(context, rules)
     _follow(context, proposals)
@@ -63,7 +64,7 @@ def judge_turn(context: Context, event: ModelTurn) -> None:
     made_no_call, session.awaits_call = session.awaits_call, True
     session.turn_calls += made_no_call
     proposals = _check_limits(context)
-    if made_no_call:
+    if made_no_call or session.is_proxied:
         ladder.count_call_after_stop(context, rules.settings.ladder)
     if not rules.settings.exempt:
         facts, seq = classify_turn(event), session.last_seq

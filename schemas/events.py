@@ -11,6 +11,7 @@ LAST_TS = 4_102_444_800  # 2100-01-01; a larger number is milliseconds or a mist
 ORIGIN_PREFIX = "origin:"  # starts the `id` that a worker gives an event it republishes
 WHOLE_FLEET = "*"  # the `session_id` of holds and fleet decisions
 PROBE_PREFIX = "loopwarden-probe/"  # starts the `session_id` of a probe
+PROXY_LABEL = "loopwarden.proxy"  # of a run whose stop a proxy enforces, with no `session_end`
 MAX_LABELS = 32
 MAX_COUNT, MAX_USD = 2**53, 1e12  # that an event may carry
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from ...schemas.bounds import Bounds, Contract
 from ...schemas.decisions import Action
-from ...schemas.events import MAX_LABELS, Event, Labels
+from ...schemas.events import MAX_LABELS, PROXY_LABEL, Event, Labels
 from . import duplicates
 from .memory import Memory
 from .meter import Meter, Usage
@@ -87,6 +87,11 @@ class Session(Struct, array_like=True, gc=False):
     @property
     def window(self) -> list[Call]:
         return self.memory.window
+
+    @property
+    def is_proxied(self) -> bool:
+        """If so, a stop blocks its model, and the calls of the last reply may still come."""
+        return PROXY_LABEL in (self.labels or ())
 
     def standing(self, shadow: bool) -> LadderState:
         """The state of one ladder. That of the shadow ladder is created on first use."""

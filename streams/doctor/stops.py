@@ -1,4 +1,4 @@
-"""Whether anything carries out the stops, which only a `session_end` can show."""
+"""Whether anything carries out the stops, which a `session_end` shows, or else a proxy."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -10,7 +10,15 @@ from ...client.kafka import read_range
 from ...history.readers.report import counted
 from ...schemas.decisions import Decision
 from ...schemas.errors import InvalidDecision
-from ...schemas.events import Checkpoint, Event, ModelTurn, SessionEnd, SessionStart, ToolCall
+from ...schemas.events import (
+    PROXY_LABEL,
+    Checkpoint,
+    Event,
+    ModelTurn,
+    SessionEnd,
+    SessionStart,
+    ToolCall,
+)
 from ...schemas.text import printable
 from ...schemas.wire import decode_decision
 from ..stats.reports import UNNAMED
@@ -69,7 +77,7 @@ class Stops:
             stop.running = False
             stop.confirmed |= event.outcome == "stopped" and at >= stop.at
         elif isinstance(event, ToolCall | ModelTurn | Checkpoint | SessionStart):
-            stop.running = True
+            stop.running = PROXY_LABEL not in (event.labels or ())
 
     def checks(self, since: float, now: float) -> list[Check]:
         """`since` is where the events begin, so that older stops are not taken for unconfirmed."""

@@ -99,13 +99,15 @@ def _state(session: SessionSummary) -> str:
     in_force = session.in_force
     if in_force and in_force.strategy == "contract_met":
         return "success"
+    if session.is_blocked:
+        return "stopped"
     return session.outcome or (in_force.action if in_force else "running")
 
 
 def _is_stuck(session: SessionSummary, now: float) -> bool:
     """Warned or stopped, not ended, and with a recent event or decision."""
     in_force = session.in_force
-    if in_force is None or in_force.strategy == "contract_met":
+    if in_force is None or in_force.strategy == "contract_met" or session.is_blocked:
         return False
     is_shared = in_force.strategy == shared_budget.STRATEGY and in_force.action != "escalate"
     if is_shared and not session.hits:
@@ -138,6 +140,8 @@ def _confirmation(session: SessionSummary | None, kill: DecisionSummary) -> str:
         for r in session.decisions
     ):
         return "lifted"
+    if session.is_blocked:
+        return "confirmed"
     if session.outcome is not None:
         return "confirmed" if session.outcome == "stopped" else "ended"
     return "ignored" if session.calls_since_stop else "waiting"

@@ -184,6 +184,7 @@ class SessionSummary(Struct, array_like=True, gc=False):
     tokens_before: int = 0
     earlier_runs: tuple[RunSummary, ...] = ()  # the last few
     turns: int = 0
+    is_proxied: bool = False
 
     @property
     def run(self) -> RunSummary:
@@ -205,6 +206,12 @@ class SessionSummary(Struct, array_like=True, gc=False):
     @property
     def killed(self) -> bool:
         return self.in_force is not None and self.in_force.is_kill
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether a proxy enforces its stop. An escalation shows that it does not."""
+        stop = self.in_force
+        return self.is_proxied and stop is not None and stop.is_kill and stop.action == "stop"
 
     def cause_of(self, decision: DecisionSummary) -> DecisionSummary:
         """For a warning, stop or escalation: the stop that it escalates, or else itself."""

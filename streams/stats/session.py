@@ -7,7 +7,7 @@ from msgspec import Struct
 from ...client.active import in_force_after
 from ...detectors.patterns import PatternTracker
 from ...detectors.result import EventResult
-from ...schemas.events import Event, Pardon, Resume, SessionEnd
+from ...schemas.events import PROXY_LABEL, Event, Pardon, Resume, SessionEnd
 from .reports import (
     MAX_DECISIONS,
     MAX_EARLIER_RUNS,
@@ -40,6 +40,8 @@ class SessionStats(Struct, array_like=True, gc=False):
             summary.agent = event.agent
         if summary.parent is None:
             summary.parent = event.parent_session_id
+        if event.labels and PROXY_LABEL in event.labels:
+            summary.is_proxied = True
         summary.events += 1
         summary.last_at = at
         earlier = summary.recent_offsets[-_OFFSETS_KEPT:]
@@ -55,7 +57,7 @@ class SessionStats(Struct, array_like=True, gc=False):
         summary.restarted_at, summary.began_at = summary.last_at, at
         summary.cost_before, summary.tokens_before = summary.cost_usd, summary.tokens
         summary.outcome = summary.in_force = None
-        summary.events, summary.recent_offsets = 0, b""
+        summary.events, summary.recent_offsets, summary.is_proxied = 0, b"", False
         summary.agent = event.agent or summary.agent
         summary.parent = event.parent_session_id or summary.parent
 
