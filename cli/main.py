@@ -14,7 +14,7 @@ from .help import with_tidy_help
 COMMANDS = {
     "Try it": ("demo", "up"),
     "Past runs": ("replay", "convert", "tune", "estimate", "patterns"),
-    "Services": ("broker", "worker", "gateway", "fleet"),
+    "Services": ("broker", "worker", "proxy", "gateway", "fleet"),
     "Operate": (
         *("send", "watch", "status", "doctor", "stop", "pardon"),
         *("budget", "enforcement", "policy", "hooks"),

@@ -116,6 +116,18 @@ class UrlType(click.ParamType):
         raise click.BadParameter(f"{value!r} is not like http://HOST:PORT", ctx, param)
 
 
+class _UpstreamType(UrlType):
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if "@" in value.partition("//")[2].partition("/")[0]:
+            self.fail("it must hold no login: each client's own key is forwarded", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+def upstream_option(required: bool) -> Callable[[Command], Command]:
+    help = "The model's API, or a gateway before it, for the proxy. Each request's path is added."
+    return env_option("--upstream", type=_UpstreamType(), required=required, help=help)
+
+
 POLICY_HELP = f"A TOML policy file, or a preset: {', '.join(PRESETS)}."
 policy_option = env_option("--policy", type=PolicyType(), default="default", help=POLICY_HELP)
 reloaded_policy_option = env_option(

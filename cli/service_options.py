@@ -1,4 +1,4 @@
-"""What `worker`, `gateway` and `fleet` share."""
+"""What `worker`, `proxy`, `gateway` and `fleet` share."""
 
 import functools
 import signal

@@ -43,14 +43,19 @@ def require_token(host: str, token: str | None) -> None:
         )
 
 
-def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
-    """Ask for the token if there is one, and refuse other sites' pages in any case."""
+def guard(
+    token: str | None, open_paths: Container[str] = (), header: str | None = None
+) -> Middleware:
+    """Ask for the token if there is one, and refuse other sites' pages in any case.
+
+    The token is a bearer token, unless it has a `header` of its own.
+    """
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in open_paths:
             return await handler(request)
-        if token and (problem := _token_problem(request, token)):
+        if token and (problem := _token_problem(request, token, header)):
             raise web.HTTPUnauthorized(text=f"{problem}\n", headers={"WWW-Authenticate": "Bearer"})
         if not token and not _is_local(request):
             raise web.HTTPForbidden(text="requests from other sites are refused\n")
@@ -59,11 +64,14 @@ def guard(token: str | None, open_paths: Container[str] = ()) -> Middleware:
     return check
 
 
-def _token_problem(request: web.Request, token: str) -> str | None:
+def _token_problem(request: web.Request, token: str, header: str | None) -> str | None:
     """A browser never adds this header by itself, so no other site's page can borrow it."""
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not given.strip():
-        return "no token was sent; this needs the header `Authorization: Bearer TOKEN`"
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    bearer = credentials if scheme.lower() == "bearer" else ""
+    given = request.headers.get(header, "") if header else bearer
+    if not given.strip():
+        form = f"{header}: TOKEN" if header else "Authorization: Bearer TOKEN"
+        return f"no token was sent; this needs the header `{form}`"
     return None if hmac.compare_digest(ascii(given.strip()), ascii(token)) else "the token is wrong"
 
 
@@ -77,12 +85,17 @@ def _is_local(request: web.Request) -> bool:
 
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, port: int) -> AsyncGenerator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
+async def serving(
+    app: web.Application, host: str, port: int, drain_seconds: float = 1
+) -> AsyncGenerator[None]:
+    """At the end it stops listening, and gives the requests under way `drain_seconds`."""
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=drain_seconds, handler_cancellation=True
+    )
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
             raise LoopwardenError(f"cannot listen on {host}:{port}: {error.strerror}") from None
         yield

@@ -1,6 +1,7 @@
 """One form for the messages of every model API. The `api_` modules are pure: no files, no state."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -75,6 +76,13 @@ class Message:
         self.is_piece, self.error = piece.is_piece, piece.error or self.error
         self.time, self.model = piece.time or self.time, piece.model or self.model
         self.usage = self.usage if piece.usage == Usage() else piece.usage
+
+
+def as_one_reply(pieces: Iterable[Message]) -> Message:
+    whole = Message("assistant")
+    for piece in pieces:
+        whole.extend(piece)
+    return whole
 
 
 def spelled(record: Record, camel_case: str) -> Any:

@@ -7,8 +7,13 @@ from .claude_code import is_notice
 
 _NOTICE = re.compile(
     r"<(?:environment_context|user_instructions|turn_aborted|subagent_notification|skill"
-    r"|session_context|state_snapshot|hook_context)>"
-    r"|# AGENTS\.md instructions|System: Please continue|This is the Gemini CLI\."
+    r"|session_context|state_snapshot|hook_context|recommended_plugins)>|<codex_internal_context"
+    r"|# AGENTS\.md instructions|Another language model started to solve"  # Codex
+    r"|\[?System: (?:Please continue|Potential loop|You )|This is the Gemini CLI\."
+    r"|You have stopped calling tools|\[SUGGESTION MODE"  # Gemini CLI, Claude Code
+    r"|Continue if you have next steps|Summarize the task tool output"  # opencode
+    r"|For context:$|Continue processing previous requests as instructed"  # Google ADK
+    r"|Now it's time you MUST|You must format the previous response"  # CrewAI, Strands
 )
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
 _CALL_IN_TEXT = re.compile(

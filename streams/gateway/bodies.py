@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import io
+import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable
@@ -14,6 +15,11 @@ from aiohttp import web
 from ...history.readers.values import Damaged
 from ..web import Refusal
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 T = TypeVar("T")
 
 KAFKA_TIMEOUT = 5.0  # seconds; an OpenTelemetry exporter waits for 10
@@ -22,25 +28,52 @@ _SMALL = 2**14  # bytes
 
 async def read_body(request: web.Request) -> bytes:
     """Decompressed here: aiohttp would go on past the limit, and take a cut stream for whole."""
-    limit = request.client_max_size
-    encoding = request.headers.get("Content-Encoding", "identity").lower()
-    if encoding not in ("identity", *_DECOMPRESSORS):
-        raise Refusal(415, f"the Content-Encoding is {encoding!r:.40}; expected gzip or deflate")
+    _coding_of(request)
+    return await decompressed(request, await read_as_sent(request))
+
+
+async def read_as_sent(request: web.Request) -> bytes:
+    """Unlike `request.read`, this refuses by the stated length at once, and keeps no copy."""
+    pieces, size = list[bytes](), 0
+    _check_size(request, request.content_length or 0)
     try:
-        body = await request.read()
-        if encoding in _DECOMPRESSORS:
-            body = await asyncio.to_thread(_DECOMPRESSORS[encoding], body, limit + 1)
-        if len(body) <= limit:
-            return body
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    except (web.RequestPayloadError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        async for piece in request.content.iter_any():
+            _check_size(request, size := size + len(piece))
+            pieces.append(piece)
+    except web.RequestPayloadError as error:
         raise Refusal(400, f"the body is damaged: {error}") from None
-    raise Refusal(413, f"the body is over {limit / 2**20:g} MiB, counted after decompression")
+    return b"".join(pieces)
+
+
+async def decompressed(request: web.Request, body: bytes) -> bytes:
+    if decompress := _DECOMPRESSORS.get(_coding_of(request)):
+        try:
+            body = await asyncio.to_thread(decompress, body, request.client_max_size + 1)
+        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError, EOFError) as error:
+            raise Refusal(400, f"the body is damaged: {error}") from None
+        _check_size(request, len(body))
+    return body
+
+
+def _coding_of(request: web.Request) -> str:
+    coding = request.headers.get("Content-Encoding", "identity").lower()
+    if coding not in CODINGS:
+        expected = "expected gzip, deflate or zstd"
+        raise Refusal(415, f"the Content-Encoding is {coding!r:.40}; {expected}")
+    return coding
+
+
+def _check_size(request: web.Request, size: int) -> None:
+    if size > (limit := request.client_max_size):
+        raise Refusal(413, f"the body is over {limit / 2**20:g} MiB, counted after decompression")
 
 
 def _gunzip(body: bytes, most: int) -> bytes:
     return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
+
+
+def _unzstd(body: bytes, most: int) -> bytes:
+    return zstd.ZstdFile(io.BytesIO(body)).read(most)
 
 
 def _inflate(body: bytes, most: int) -> bytes:
@@ -51,7 +84,8 @@ def _inflate(body: bytes, most: int) -> bytes:
     return text
 
 
-_DECOMPRESSORS = {"gzip": _gunzip, "deflate": _inflate}
+_DECOMPRESSORS = {"gzip": _gunzip, "deflate": _inflate, "zstd": _unzstd}
+CODINGS = ("identity", *_DECOMPRESSORS)
 
 
 def parse_json(text: bytes) -> Any:

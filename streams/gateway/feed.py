@@ -15,6 +15,7 @@ from ...detectors.rules import LIFTED_BY_USER_TURN
 from ...detectors.state.duplicates import beyond_the_run, mark_of
 from ...schemas.decisions import Decision
 from ...schemas.events import SessionEnd
+from .publisher import Publisher
 
 _RECENT = 10_000  # decisions kept for a stream that reconnects
 _BEFORE_THE_FIRST = "start"  # in place of an id, while there has been no decision
@@ -37,7 +38,8 @@ class DecisionFeed:
         self._runs = FIFOCache[tuple[str, str | None], None](_RECENT)  # decided about, or ended
         self._listeners = set[Listener]()
 
-    async def run(self, connection: Connection) -> None:
+    async def run(self, connection: Connection, publisher: Publisher) -> None:
+        await publisher.connected()
         async for received in follow(connection, from_beginning=True, on_live=self.caught_up.set):
             self.add(received)
 

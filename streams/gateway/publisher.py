@@ -47,6 +47,11 @@ class Publisher:
             self._connect, on=OUTAGE_ERRORS, pause=0.2, on_error=lambda e: self._report(str(e))
         )
 
+    async def connected(self) -> None:
+        """Wait until it has created the topics, in the layout asked for."""
+        while self.trouble:
+            await asyncio.sleep(0.02)
+
     def prepare(self, event: Event) -> EncodedEvent:
         """Price, scrub and encode an event, whatever its route. A thread may do this."""
         return event.session_id.encode(), encode(self._scrubber.event(self._prices.priced(event)))

@@ -6,15 +6,18 @@ Hooks fail open and exporters drop a refused batch, so their senders often never
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 from msgspec.structs import replace
 
 from ...client.kafka import KafkaUnavailable
 from ...schemas.text import printable
 from ..stats.dead_letters import DeadLetter, RefusedRequest
+from ..web import Refusal, json_response
 from .bodies import KAFKA_TIMEOUT
 from .publisher import Publisher
 
@@ -26,6 +29,10 @@ _PERIOD_SECONDS = 30.0
 _MOST_KINDS = 20  # of refused request in one period; any caller can make up more
 _OTHER_SIGNALS = ("/v1/logs", "/v1/metrics")  # OpenTelemetry sends these to the same address
 _OTHERS = "(others)"
+
+
+def _plain_error(refusal: Refusal) -> object:
+    return {"error": str(refusal)} | refusal.details
 
 
 class Refusals:
@@ -55,6 +62,30 @@ class Refusals:
         if kind not in self._kinds:
             self._kinds.add(kind)
             self._due.set()
+
+    def middleware(self, body_of: Callable[[Refusal], object] = _plain_error) -> Middleware:
+        """Answers a refusal in JSON, and keeps a record of it."""
+
+        @web.middleware
+        async def handle(request: web.Request, handler: Handler) -> web.StreamResponse:
+            try:
+                response = await handler(request)
+            except (Refusal, KafkaUnavailable) as error:
+                refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
+                self.add(request, refusal.status, str(refusal))
+                response = json_response(body_of(refusal), refusal.status)
+                response.headers.update(refusal.headers)
+            except web.HTTPException as error:
+                self.add(request, error.status, error.text or error.reason)
+                raise
+            except Exception:
+                log.exception("A request failed", extra={"path": request.path})
+                raise
+            if request.headers.get("User-Agent") == DOCTOR_USER_AGENT and request.method == "POST":
+                await self.write()  # it reads them next
+            return response
+
+        return handle
 
     async def run(self) -> None:
         period_end = time.monotonic() + _PERIOD_SECONDS

@@ -2,15 +2,12 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
 
 from ...client.connection import Connection
-from ...client.kafka import OUTAGE_ERRORS, KafkaUnavailable, wait_for_kafka
-from ...client.pricing import Prices, load_table
+from ...client.pricing import Prices
 from ...client.scrub import Scrubber
 from ...client.topics import Layout
 from ...schemas.policy import Policy
@@ -20,12 +17,11 @@ from .events import Events
 from .feed import DecisionFeed
 from .hook_route import Hooks
 from .publisher import Publisher
-from .refusals import DOCTOR_USER_AGENT, Refusals
+from .refusals import Refusals
+from .startup import warm_up
 from .traces import Traces
 
 log = logging.getLogger(__name__)
-
-_STARTUP_WAIT = 10.0  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,28 +48,13 @@ async def run_gateway(connection: Connection, settings: GatewaySettings) -> None
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(publisher.run())
             tasks.create_task(refusals.run())
-            tasks.create_task(_follow(connection, publisher, feed))
-            # Loading the prices takes half a second, for which no hook must be kept waiting.
-            await asyncio.gather(_wait_for_stops(connection, feed), asyncio.to_thread(load_table))
+            tasks.create_task(feed.run(connection, publisher))
+            await warm_up(connection, feed.caught_up)
             async with serving(app, settings.host, settings.port):
                 log.info("Listening", extra={"host": settings.host, "port": settings.port})
                 await traces.run()  # here, so that the publisher outlasts it
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-
-
-async def _follow(connection: Connection, publisher: Publisher, feed: DecisionFeed) -> None:
-    while publisher.trouble:  # the publisher must create the topics, in the layout asked for
-        await asyncio.sleep(0.02)
-    await feed.run(connection)
-
-
-async def _wait_for_stops(connection: Connection, feed: DecisionFeed) -> None:
-    """If Kafka is there, learn the standing stops before the first hook can ask about them."""
-    with suppress(*OUTAGE_ERRORS):
-        async with asyncio.timeout(_STARTUP_WAIT):
-            await wait_for_kafka(connection, 0)
-            await feed.caught_up.wait()
 
 
 def _app(
@@ -91,7 +72,7 @@ def _app(
         return json_response({"status": "ok"})
 
     app = web.Application(
-        middlewares=[_errors(refusals), guard(settings.token, {"/healthz"})],
+        middlewares=[refusals.middleware(), guard(settings.token, {"/healthz"})],
         client_max_size=settings.max_body_bytes,
         handler_args={"auto_decompress": False},
     )
@@ -101,28 +82,3 @@ def _app(
     app.router.add_get("/v1/decisions", Decisions(feed).get, allow_head=False)
     app.router.add_get("/healthz", health)
     return app
-
-
-def _errors(refusals: Refusals) -> Middleware:
-    """Answer a refusal in JSON, and keep a record of it."""
-
-    @web.middleware
-    async def handle(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            response = await handler(request)
-        except (Refusal, KafkaUnavailable) as error:
-            refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
-            refusals.add(request, refusal.status, str(refusal))
-            response = json_response({"error": str(refusal)} | refusal.details, refusal.status)
-            response.headers.update(refusal.headers)
-        except web.HTTPException as error:
-            refusals.add(request, error.status, error.text or error.reason)
-            raise
-        except Exception:
-            log.exception("A request failed", extra={"path": request.path})
-            raise
-        if request.headers.get("User-Agent") == DOCTOR_USER_AGENT and request.method == "POST":
-            await refusals.write()  # it reads them next
-        return response
-
-    return handle

@@ -1,0 +1,75 @@
+"""Shares links among the proxies, and keeps them over a restart, in `PREFIX.proxy-links`."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false
+
+import asyncio
+import logging
+
+import msgspec
+
+from ...client.connection import Connection
+from ...client.kafka import MAX_RECORD_BYTES, Record, consumer, partitions_of
+from ...client.topics import Layout, ensure_topic
+from ..gateway.publisher import Publisher
+from .links import Link, Links
+from .outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+_CONFIG = {
+    "retention.ms": str(6 * 3_600_000),
+    "segment.ms": str(3_600_000),
+    "max.message.bytes": str(MAX_RECORD_BYTES),
+}
+_READ_AT_START = 200_000  # records
+
+_decode = msgspec.json.Decoder(Link).decode
+
+
+def topic_of(connection: Connection) -> str:
+    return f"{connection.prefix}.proxy-links"
+
+
+class LinkTopic:
+    """A record's key is the address of its proxy. One with no value says that a proxy has begun."""
+
+    def __init__(
+        self, connection: Connection, layout: Layout, outbox: Outbox, address: str
+    ) -> None:
+        self.links = Links(lambda link: self._write(msgspec.json.encode(link)))
+        self.caught_up = asyncio.Event()
+        self._connection, self._layout, self._outbox = connection, layout, outbox
+        self._topic, self._address = topic_of(connection), address.encode()
+        self._exists = False
+
+    async def run(self, publisher: Publisher) -> None:
+        await publisher.connected()
+        await ensure_topic(self._connection, self._topic, 1, _CONFIG, self._layout.replication)
+        self._exists = True
+        async with consumer(self._connection) as client:
+            partition, *_ = await partitions_of(client, self._topic)
+            first = (await client.beginning_offsets([partition]))[partition]
+            end = (await client.end_offsets([partition]))[partition]
+            client.seek(partition, max(first, end - _READ_AT_START))
+            self._write(b"")
+            while True:
+                if await client.position(partition) >= end:
+                    self.caught_up.set()
+                for batch in (await client.getmany(timeout_ms=1000, max_records=200)).values():
+                    for record in batch:
+                        self._read(record)
+                await asyncio.sleep(0)  # amid a backlog, requests get their turn
+
+    def _write(self, value: bytes) -> None:
+        if self._exists:
+            self._outbox.add(lambda: (self._address, value), self._topic)
+
+    def _read(self, record: Record) -> None:
+        self.links.has_peers |= record.key != self._address
+        try:
+            if record.value:
+                self.links.receive(_decode(record.value))
+        except msgspec.DecodeError as error:
+            place = {"topic": self._topic, "offset": record.offset}
+            log.warning("Skipped a link", extra=place | {"why": str(error)})

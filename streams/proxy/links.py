@@ -1,0 +1,122 @@
+"""The replies that later requests may continue, each with its session.
+
+A reply *waits* until a request brings its results, or a person's answer. It is then *answered*, and
+any request that brings them again is a resend.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Literal
+
+import orjson
+from cachetools import LRUCache
+from msgspec import Struct
+
+from ...history.readers.api_message import Call
+
+_WAITING_BYTES, _ANSWERED_BYTES = 64 * 2**20, 16 * 2**20
+_ENTRY_BYTES = 600
+_MOST_ALIKE = 1000  # replies with one key
+_MOST_SESSIONS = 50_000
+
+
+class Link(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A stored format. Of the conversation it holds only digests, and scrubbed calls."""
+
+    v: Literal[1]
+    id: str
+    session_id: str
+    parent: str | None = None
+    keys: tuple[int, ...] = ()  # see keys.py
+    role: int = 0  # of the agent
+    has_tools: bool = False  # its request offered some
+    call_count: int = 0
+    calls: tuple[Call, ...] = ()  # only if the next request may leave them out
+    is_summary: bool = False
+    asked: int = 0  # a digest of the prompt that it replies to, if there was one
+    answer: int | None = None  # the same for the prompt after it. None while it waits
+
+    @property
+    def waits(self) -> bool:
+        return self.answer is None
+
+
+class _Index:
+    """Links by their keys. The keys that have gone unused the longest are forgotten."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._by_key = LRUCache[int, dict[str, Link]](most_bytes, _size_of)
+
+    def latest(self, key: int) -> Link | None:
+        return next(reversed(self._by_key.get(key, {}).values()), None)
+
+    def holds(self, link: Link) -> bool:
+        return any(link.id in self._by_key.get(key, ()) for key in link.keys)
+
+    def add(self, link: Link) -> None:
+        for key in link.keys:
+            alike = self._by_key.pop(key, {})
+            alike[link.id] = link
+            if len(alike) > _MOST_ALIKE:
+                del alike[next(iter(alike))]
+            with suppress(ValueError):  # it is larger than the whole cache
+                self._by_key[key] = alike
+
+    def remove(self, link: Link) -> None:
+        for key in link.keys:
+            alike = self._by_key.pop(key, {})
+            alike.pop(link.id, None)
+            if alike:
+                self._by_key[key] = alike
+
+
+def _size_of(alike: dict[str, Link]) -> int:
+    calls = (call.args for link in alike.values() for call in link.calls)
+    return _ENTRY_BYTES * len(alike) + sum(len(orjson.dumps(args)) for args in calls)
+
+
+class Links:
+    """`share` passes each link that is made here on to the other proxies."""
+
+    def __init__(self, share: Callable[[Link], None] = lambda link: None) -> None:
+        self.has_peers = False
+        self._share = share
+        self._waiting, self._answered = _Index(_WAITING_BYTES), _Index(_ANSWERED_BYTES)
+        self._roles = LRUCache[str, int](_MOST_SESSIONS)
+        self._arrived = asyncio.Event()
+
+    def waiting(self, keys: Iterable[int]) -> Link | None:
+        return next(filter(None, map(self._waiting.latest, keys)), None)
+
+    def find(self, keys: Iterable[int]) -> Link | None:
+        """Of replies that are alike, as when two agents have the same history, one that waits."""
+        found = (self._waiting.latest(key) or self._answered.latest(key) for key in keys)
+        return next(filter(None, found), None)
+
+    def role_in(self, session_id: str) -> int | None:
+        """That of the first agent to call a tool there."""
+        return self._roles.get(session_id)
+
+    async def wait_for(self, keys: list[int], seconds: float) -> None:
+        """Give another proxy's link this long to arrive."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self.find(keys):
+                    self._arrived.clear()
+                    await self._arrived.wait()
+
+    def add(self, link: Link) -> None:
+        self.receive(link)
+        self._share(link)
+
+    def receive(self, link: Link) -> None:
+        """It may come twice, and after the copy that says it is answered."""
+        if not link.waits:
+            self._waiting.remove(link)
+            self._answered.add(link)
+        elif not self._answered.holds(link):
+            self._waiting.add(link)
+        if link.call_count:
+            self._roles.setdefault(link.session_id, link.role)
+        self._arrived.set()

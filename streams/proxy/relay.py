@@ -1,0 +1,80 @@
+"""Passes the upstream's reply to the client as it comes, and a copy to a reader."""
+
+import logging
+import zlib
+from collections.abc import Callable
+
+from aiohttp import ClientError, ClientResponse, web
+
+from ..gateway.bodies import zstd
+from ..web import Refusal
+from .replies import Reader
+from .upstream import passed_on
+
+log = logging.getLogger(__name__)
+
+
+async def relay(
+    request: web.Request, reply: ClientResponse, reader: Reader | None, may_end: bool
+) -> web.StreamResponse:
+    """However this ends, so does the request to the upstream."""
+    headers, copy = passed_on(reply.headers), _Copy(reader, reply, request.client_max_size)
+    if may_end:
+        headers.popall("Content-Length", None)
+    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+    try:
+        async with reply:
+            await response.prepare(request)
+            async for data in reply.content.iter_any():
+                ending = copy.feed(data)
+                await response.write(ending or data)
+                if ending:
+                    break
+        copy.finish(is_whole=True)
+    except (ClientError, ConnectionError):
+        if request.transport:  # so that the client does not take what it has got for whole
+            request.transport.close()
+    finally:
+        copy.finish(is_whole=False)
+    return response
+
+
+class _Copy:
+    """Whatever goes wrong in reading a reply, it still reaches the client."""
+
+    def __init__(self, reader: Reader | None, reply: ClientResponse, most_bytes: int) -> None:
+        self._reader, self._most_bytes = reader, most_bytes
+        self._decompress = _decompressor(reply.headers.get("Content-Encoding", "").lower())
+
+    def feed(self, data: bytes) -> bytes | None:
+        try:
+            if self._reader and len(self._reader.unread) > self._most_bytes:
+                raise OverflowError
+            return self._reader and self._reader.feed(self._decompress(data, self._most_bytes))
+        except Exception as error:
+            self._give_up(error)
+
+    def finish(self, is_whole: bool) -> None:
+        reader, self._reader = self._reader, None
+        try:
+            if reader:
+                reader.finish(is_whole)
+        except Exception as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self._reader = None
+        log.warning("A reply could not be read, and is not counted", extra=cause_of(error))
+
+
+def _decompressor(coding: str) -> Callable[[bytes, int], bytes]:
+    if coding == "zstd":
+        return zstd.ZstdDecompressor().decompress
+    if coding in ("gzip", "deflate"):
+        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress  # which takes both
+    return lambda data, _: data
+
+
+def cause_of(error: Exception) -> dict[str, str]:
+    """For the log. The message of any error but our own may quote a prompt or a key."""
+    return {"why": str(error) if isinstance(error, Refusal) else type(error).__name__}
