@@ -1,10 +1,12 @@
 """Tests against the real programs. They are slow, so plain `pytest` leaves this folder out."""
 
 import json
+from functools import partial
 
 import pytest
 
 from tests.integrations.coding_clis import Codex, Gemini
+from tests.integrations.proxied.runs import fleet
 from tests.support.gateway import gateway_and_worker, unique
 
 
@@ -40,3 +42,15 @@ def codex(tmp_path, gateway, guard):
 @pytest.fixture
 def gemini(tmp_path, gateway, guard):
     return guard(Gemini(tmp_path), gateway)
+
+
+@pytest.fixture(scope="module")
+def proxy_fleet(broker, tmp_path_factory):
+    with fleet(broker, tmp_path_factory.mktemp("fleet")) as running:
+        yield running
+
+
+@pytest.fixture
+def proxied(proxy_fleet, tmp_path):
+    """Runs a client with a proxy's address for its base URL."""
+    return partial(proxy_fleet.run, tmp_path)
