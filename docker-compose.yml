@@ -1,4 +1,5 @@
-# export LOOPWARDEN_TOKEN=$(openssl rand -hex 16)   # the gateway and the dashboard need one
+# export LOOPWARDEN_TOKEN=$(openssl rand -hex 16)   # the gateway, proxy and dashboard need one
+# export LOOPWARDEN_UPSTREAM=https://api.openai.com  # to start the model proxy too
 # docker compose up --build --wait
 # docker compose up --detach --scale worker=4
 name: loopwarden
@@ -76,6 +77,21 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4318/healthz')"]
+
+  proxy:
+    <<: *loopwarden
+    command: [proxy, --port, "4319", --policy, /policy.toml]
+    environment:
+      <<: *environment
+      LOOPWARDEN_TOKEN:
+      LOOPWARDEN_UPSTREAM:
+    scale: 0${LOOPWARDEN_UPSTREAM:+1} # one if there is an upstream, and otherwise none
+    stop_grace_period: 10m # for its streams
+    ports:
+      - 127.0.0.1:4319:4319
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4319/healthz')"]
 
   fleet:
     <<: *loopwarden

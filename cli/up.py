@@ -9,7 +9,14 @@ import click
 from ..client.connection import Connection
 from ..client.pricing import Prices
 from .local import StartupProgress, check_forever, data_dir_option, notice, until_signalled
-from .options import GATEWAY_URL, PORT, PolicyType, env_option, reloaded_policy_option
+from .options import (
+    GATEWAY_URL,
+    PORT,
+    PolicyType,
+    env_option,
+    reloaded_policy_option,
+    upstream_option,
+)
 from .reading import prices_option
 
 if TYPE_CHECKING:
@@ -17,6 +24,7 @@ if TYPE_CHECKING:
 
 
 @click.command("up")
+@upstream_option(required=False)
 @data_dir_option
 @reloaded_policy_option
 @prices_option
@@ -24,14 +32,23 @@ if TYPE_CHECKING:
 @click.option("--port", "kafka", type=PORT, help="Kafka's port; 9092 if that is free.")
 @click.option("--gateway-port", "gateway", type=PORT, help="4318 if that is free.")
 @click.option("--dashboard-port", "dashboard", type=PORT, help="8321 if that is free.")
+@click.option("--proxy-port", "proxy", type=PORT, help="4319 if that is free.")
 def command(
-    data_dir: Path, policy: str, prices: str | None, prefix: str, **ports: int | None
+    upstream: str | None,
+    data_dir: Path,
+    policy: str,
+    prices: str | None,
+    prefix: str,
+    **ports: int | None,
 ) -> None:
     """Run everything on this machine, for your own agents.
 
     Starts Apache Kafka, a worker, the gateway and the fleet app with its dashboard, all on
-    loopback. Events, sessions and decisions are kept between runs.
+    loopback, and with --upstream the model proxy. Events, sessions and decisions are kept
+    between runs.
     """
+    if ports["proxy"] and not upstream:
+        raise click.UsageError("--proxy-port needs --upstream")
     PolicyType().convert(policy, None, None)  # a mistake should not have to wait for Kafka
     Prices.load(prices)
     with until_signalled(), StartupProgress() as progress:
@@ -42,6 +59,7 @@ def command(
             ports=Ports(**ports),
             prefix=prefix,
             policy=policy,
+            upstream=upstream,
             env=os.environ | ({"LOOPWARDEN_PRICES": prices} if prices else {}),
             on_progress=progress,
             on_notice=notice,
@@ -59,9 +77,13 @@ def _directions(stack: "Stack") -> str:
     )
     unusual = [f"LOOPWARDEN_{name}={value}" for name, value, usual in settings if value != usual]
     export = f"  export {' '.join(unusual)}\n" if unusual else ""
+    proxy = (
+        stack.proxy_url and f"  Proxy      {stack.proxy_url}  (in place of the upstream's URL)\n"
+    )
     return f"""\
 Loopwarden is up. Ctrl-C stops it.
 
+{proxy or ""}\
   Dashboard  {stack.dashboard_url}
   Gateway    {stack.gateway_url}  (JSON events, OTLP traces and CLI hooks)
   Kafka      {stack.connection.broker}

@@ -1,4 +1,4 @@
-"""The whole product on this machine: Kafka, a worker, the gateway and the fleet app."""
+"""The whole product on this machine: Kafka, a worker, the gateway, the fleet app, a proxy."""
 
 import http.client
 import os
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,7 @@ from .broker import HOST, START_SECONDS, LocalBroker, free_port, require_free
 from .children import Child
 from .jars import OnMessage, cache_folder
 
-USUAL_PORTS = {"Kafka": 9092, "the gateway": 4318, "the dashboard": 8321}
+USUAL_PORTS = {"Kafka": 9092, "the gateway": 4318, "the dashboard": 8321, "the proxy": 4319}
 RESTARTS_A_MINUTE = 3
 
 
@@ -28,9 +28,10 @@ class Ports:
     kafka: int | None = None
     gateway: int | None = None
     dashboard: int | None = None
+    proxy: int | None = None
 
     def __post_init__(self) -> None:
-        given = [port for port in (self.kafka, self.gateway, self.dashboard) if port]
+        given = [port for port in astuple(self) if port]
         if twice := [port for port in given if given.count(port) > 1]:
             raise LoopwardenError(f"port {twice[0]} is given twice; each service needs its own")
 
@@ -44,6 +45,7 @@ class Stack:
     connection: Connection
     gateway_url: str
     dashboard_url: str
+    proxy_url: str | None = None  # if there is an upstream
 
     def __init__(
         self,
@@ -52,6 +54,7 @@ class Stack:
         ports: Ports | None = None,
         prefix: str = Connection.prefix,
         policy: str = "default",
+        upstream: str | None = None,
         env: Mapping[str, str] = os.environ,
         on_progress: OnMessage = lambda message: None,
         on_notice: OnMessage = lambda message: None,
@@ -59,7 +62,7 @@ class Stack:
         self.data_dir = data_dir.absolute()
         self.connection = Connection(prefix=prefix)
         self._ports = ports or Ports()
-        self._policy = policy
+        self._policy, self._upstream = policy, upstream
         ours = {f"LOOPWARDEN_{name.upper()}" for name in KAFKA_SETTINGS}
         self._env = {name: value for name, value in env.items() if name not in ours}
         self._on_progress, self._on_notice = on_progress, on_notice
@@ -90,6 +93,7 @@ class Stack:
         kafka = self._port("Kafka", self._ports.kafka)
         gateway = self._port("the gateway", self._ports.gateway)
         dashboard = self._port("the dashboard", self._ports.dashboard)
+        proxy = self._port("the proxy", self._ports.proxy) if self._upstream else None
         self._broker = LocalBroker(kafka, self.data_dir, on_progress=self._on_progress)
         self._cleanup.enter_context(self._broker)
         self.connection = Connection(broker=self._broker.address, prefix=self.connection.prefix)
@@ -100,6 +104,10 @@ class Stack:
         self._launch("worker", free_port(), "/readyz", f"--policy={self._policy}")
         self._launch("gateway", gateway, "/healthz", f"--policy={self._policy}")
         self._launch("fleet", dashboard, "/readyz")
+        if proxy:
+            self.proxy_url = f"http://{HOST}:{proxy}"
+            flags = f"--policy={self._policy}", f"--upstream={self._upstream}"
+            self._launch("proxy", proxy, "/healthz", *flags)
         self._wait_until_ready()
 
     def _port(self, purpose: str, given: int | None) -> int:
@@ -114,7 +122,7 @@ class Stack:
 
     def _reserve(self, port: int) -> bool:
         """Lock the port, or another stack could pick it in the seconds before it is bound."""
-        if port in (self._ports.kafka, self._ports.gateway, self._ports.dashboard):
+        if port in astuple(self._ports):
             return False
         try:
             lock = file_lock(cache_folder() / f"port-{port}.lock", wait=False)

@@ -14,30 +14,41 @@ from tests.support.kafka import eventually
 from tests.support.processes import environment
 
 ROOT = Path(__file__).parent.parent
+UPSTREAM = {"LOOPWARDEN_UPSTREAM": "http://127.0.0.1:1"}
 
 
-@pytest.fixture(scope="module")
-def compose():
+def configured(**variables):
     if not shutil.which("docker-compose"):
         pytest.skip("docker-compose is not on PATH (conda-forge has it, and it needs no engine)")
-    command = ["docker-compose", "config", "--format", "json"]
-    result = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+    command, env = ["docker-compose", "config", "--format", "json"], environment() | variables
+    result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     return json.loads(result.stdout)
 
 
+@pytest.fixture(scope="module")
+def compose():
+    return configured()
+
+
+def test_the_proxy_starts_if_there_is_an_upstream(compose):
+    proxy = configured(**UPSTREAM)["services"]["proxy"]
+    assert (compose["services"]["proxy"]["scale"], proxy["scale"]) == (0, 1)
+    assert proxy["environment"].items() >= UPSTREAM.items()
+
+
 def test_it_has_the_production_shape(compose):
     services = compose["services"]
-    assert services.keys() == {"kafka", "worker", "gateway", "fleet"}
+    assert services.keys() == {"kafka", "worker", "gateway", "proxy", "fleet"}
     assert services["kafka"]["image"] == f"apache/kafka:{KAFKA_VERSION}"
     assert not services["worker"].keys() & {"ports", "container_name"}  # or it would not scale
     ports = {(p["host_ip"], p["target"]) for s in services.values() for p in s.get("ports", [])}
-    assert ports == {("127.0.0.1", port) for port in (9092, 4318, 8321)}
+    assert ports == {("127.0.0.1", port) for port in (9092, 4318, 4319, 8321)}
     inside = services["worker"]["environment"]["LOOPWARDEN_BROKER"]
     assert f"://{inside}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
 
 
-@pytest.mark.parametrize("name", ["worker", "gateway", "fleet"])
+@pytest.mark.parametrize("name", ["worker", "gateway", "proxy", "fleet"])
 def test_each_command_runs_and_passes_its_health_check(compose, spawn, name):
     service = compose["services"][name]
     usual, port = service["command"][service["command"].index("--port") + 1], str(free_port())
@@ -52,6 +63,8 @@ def test_each_command_runs_and_passes_its_health_check(compose, spawn, name):
         return subprocess.run([sys.executable, *check], capture_output=True).returncode == 0
 
     assert not healthy()
-    process = spawn(*outside_docker(service["command"]), env={"LOOPWARDEN_TOKEN": "secret"})
+    process = spawn(
+        *outside_docker(service["command"]), env={"LOOPWARDEN_TOKEN": "secret"} | UPSTREAM
+    )
     eventually(healthy)
     assert process.stop() == 0

@@ -13,6 +13,8 @@ from loopwarden.streams import stack
 from loopwarden.streams.broker import free_port
 from tests.support.kafka import decisions, eventually, looping
 from tests.support.local import alive, family, said, taken_port
+from tests.support.model_proxy import Chat, Proxy
+from tests.support.scripted_model import Call, ScriptedModel
 
 DIRECTIONS = r"Dashboard +(\S+)\s+Gateway +(\S+).*\s+Kafka +(\S+)"
 
@@ -70,6 +72,16 @@ def test_it_keeps_sessions_between_runs_restarts_services_and_leaves_nothing(spa
     eventually(lambda: not alive(children))
 
 
+def test_with_an_upstream_it_guards_by_the_base_url(spawn, tmp_path):
+    names = ("port", "gateway-port", "dashboard-port", "proxy-port")
+    with ScriptedModel({"Mend": [Call("bash", {"command": "ls"})] * 50}, pause=0.2) as model:
+        flags = ("--upstream", model.url, *(f"--{name}={free_port()}" for name in names))
+        process = spawn("up", "--data-dir", tmp_path / "data", *flags)
+        proxy = Proxy(None, int(said(process, r"Proxy +http://127.0.0.1:(\d+)")[1]))
+        assert Chat([proxy]).run().startswith("Loopwarden stopped this run")
+    assert process.stop() == 0
+
+
 def test_mistakes_are_reported_before_kafka_starts(cli, tmp_path):
     (tmp_path / "policy.toml").write_text("[defaults]\nwindow_sise = 5\n")
     server, port = taken_port()
@@ -78,6 +90,7 @@ def test_mistakes_are_reported_before_kafka_starts(cli, tmp_path):
         ("--prices", tmp_path / "prices.toml"): "prices.toml: cannot read the prices",
         ("--port", free_port(), "--gateway-port", port): f"cannot use port {port} for the gateway",
         ("--port", port, "--dashboard-port", port): f"port {port} is given twice",
+        ("--proxy-port", free_port()): "--proxy-port needs --upstream",
     }
     with server:
         for flags, message in mistakes.items():
