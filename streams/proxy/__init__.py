@@ -1,12 +1,15 @@
 """The model proxy: it reports conversations as events, and enforces the workers' decisions.
 
-route.py          one request, from the client to the upstream and back
-upstream.py       the only server that it reaches
-apis/             what differs between the APIs; `history/readers` parses them
-conversation.py   a request's messages, read from the end
-ids.py            the ids that a request gives
-threads.py        which session a request belongs to, and what is new in it
-links.py          the replies that later requests may continue
-exchange.py       the events of one request and its reply
-enforcement.py    the decision in force
+In the order in which a request meets them:
+
+    route.py          one request, from the client to the upstream and back
+    apis/             what differs between the APIs; `history/readers` parses them
+    ids.py            the ids that the request gives
+    conversation.py   its messages, read from the end
+    search.py         finds the reply that it continues, among `links.py`, by `keys.py`
+    threads.py        which session it belongs to, and what is new in it
+    exchange.py       its events, which leave through `outbox.py`
+    enforcement.py    the stop or the warning in force
+    upstream.py       the only server that the proxy reaches
+    relay.py          passes the reply on, and a copy to a reader of `replies.py`
 """

@@ -104,6 +104,9 @@ class Conversation:
         messages = map(self._message, range(len(self)))
         return [*takewhile(lambda message: message.role != "assistant", messages)]
 
+    def first_prompts(self) -> list[str]:
+        return self._opening_texts("user")
+
     def last_before(self, position: int) -> Message:
         return next((message for _, message in self._backwards(position)), Message("system"))
 
@@ -125,8 +128,10 @@ class Conversation:
         body = self._body
         parts = fields(spelled(body, "systemInstruction")).get("parts")
         texts = texts_of(body.get("system") or body.get("instructions") or parts or "")
-        texts += [text for m in self.opening() if m.role == "system" for text in m.text.visible]
-        return max(texts, key=len)[:_ROLE_WITHIN]
+        return max(texts + self._opening_texts("system"), key=len)[:_ROLE_WITHIN]
+
+    def _opening_texts(self, role: str) -> list[str]:
+        return [text for each in self.opening() if each.role == role for text in each.text.visible]
 
     def _is_continued(self, position: int, later: Message) -> bool:
         """Google's SDKs keep each chunk of a streamed reply as a message."""

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ...history.readers.replies import Usage, name_of
 from ...schemas.events import PROXY_LABEL, ToolCall
 from ...schemas.wire import event_from
 from ..gateway.publisher import EncodedEvent, Publisher
+from .links import Link
 from .model_request import ModelRequest
 from .outbox import Outbox
 from .threads import Thread, Threads
@@ -43,6 +45,7 @@ class Exchange:
         self.request, self.thread = request, thread
         self.cost_usd = 0.0  # if the upstream says so in a header
         self._reporting = reporting
+        self._unshared: Link | None = None
 
     def report_calls(self, calls: Iterable[tuple[Call, Result]]) -> None:
         now = time.time()
@@ -83,7 +86,19 @@ class Exchange:
         if request.is_stored:
             stored_as += filter(None, (response_id, request.conversation_id))
             calls += map(self._scrubbed, reply.calls)
-        self._reporting.threads.add_reply(self.thread, reply, stored_as, calls)
+        threads = self._reporting.threads
+        link = threads.add_reply(self.thread, reply, stored_as, calls)
+        self._unshared = link if threads.links.has_peers else None
+
+    @property
+    def is_unshared(self) -> bool:
+        """Whether the next request could reach another proxy before this reply's link does."""
+        return self._unshared is not None
+
+    async def wait_until_shared(self) -> None:
+        if link := self._unshared:
+            self._unshared = None
+            await self._reporting.threads.links.wait_until_shared(link)
 
     def _usage_of(self, reply: Message, is_whole: bool) -> Usage:
         """A stream may give no tokens, or be cut short before it gives those of its output."""
@@ -95,7 +110,7 @@ class Exchange:
         output = max(usage.output, written // _BYTES_PER_TOKEN)
         if is_counted:
             return replace(usage, output=output)
-        log.warning("A reply gave no tokens, so they are estimated from its size")
+        _warn_of_estimates(self.request.model)
         return replace(usage, input=self.request.text_bytes // _BYTES_PER_TOKEN, output=output)
 
     def _scrubbed(self, call: Call) -> Call:
@@ -116,3 +131,8 @@ class Exchange:
 
         if thread.session_id:
             self._reporting.outbox.add(encode, self._reporting.events_topic)
+
+
+@lru_cache(maxsize=1000)
+def _warn_of_estimates(model: str | None) -> None:
+    log.warning("A reply gave no tokens, so they are estimated by size", extra={"model": model})

@@ -57,8 +57,7 @@ class Keys(NamedTuple):
         """For the longest line of each text."""
         return self._lines(max(_first_lines(text), key=len) for text in texts)
 
-    def quoted_in(self, messages: list[Message]) -> list[int]:
-        texts = [text for each in messages if each.role == "user" for text in each.text.visible]
+    def quoted_in(self, texts: list[str]) -> list[int]:
         return self._lines(line for text in reversed(texts) for line in _first_lines(text))
 
     def _lines(self, lines: Iterable[str]) -> list[int]:

@@ -5,6 +5,7 @@
 
 import asyncio
 import logging
+import time
 
 import msgspec
 
@@ -12,7 +13,7 @@ from ...client.connection import Connection
 from ...client.kafka import MAX_RECORD_BYTES, Record, consumer, partitions_of
 from ...client.topics import Layout, ensure_topic
 from ..gateway.publisher import Publisher
-from .links import Link, Links
+from .links import HEARTBEAT_SECONDS, Link, Links
 from .outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def topic_of(connection: Connection) -> str:
 
 
 class LinkTopic:
-    """A record's key is the address of its proxy. One with no value says that a proxy has begun."""
+    """A record's key is the address of its proxy. One with no value is a heartbeat."""
 
     def __init__(
         self, connection: Connection, layout: Layout, outbox: Outbox, address: str
@@ -41,7 +42,7 @@ class LinkTopic:
         self.caught_up = asyncio.Event()
         self._connection, self._layout, self._outbox = connection, layout, outbox
         self._topic, self._address = topic_of(connection), address.encode()
-        self._exists = False
+        self._exists, self._heartbeat_at = False, 0.0
 
     async def run(self, publisher: Publisher) -> None:
         await publisher.connected()
@@ -52,8 +53,8 @@ class LinkTopic:
             first = (await client.beginning_offsets([partition]))[partition]
             end = (await client.end_offsets([partition]))[partition]
             client.seek(partition, max(first, end - _READ_AT_START))
-            self._write(b"")
             while True:
+                self._send_heartbeat()
                 if await client.position(partition) >= end:
                     self.caught_up.set()
                 for batch in (await client.getmany(timeout_ms=1000, max_records=200)).values():
@@ -61,12 +62,20 @@ class LinkTopic:
                         self._read(record)
                 await asyncio.sleep(0)  # amid a backlog, requests get their turn
 
+    def _send_heartbeat(self) -> None:
+        if time.monotonic() >= self._heartbeat_at:
+            self._heartbeat_at = time.monotonic() + HEARTBEAT_SECONDS
+            self._write(b"")
+
     def _write(self, value: bytes) -> None:
         if self._exists:
             self._outbox.add(lambda: (self._address, value), self._topic)
 
     def _read(self, record: Record) -> None:
-        self.links.has_peers |= record.key != self._address
+        if record.key != self._address:
+            self.links.peer_heard_at = (
+                time.time() if self.caught_up.is_set() else record.timestamp / 1000
+            )
         try:
             if record.value:
                 self.links.receive(_decode(record.value))

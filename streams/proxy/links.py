@@ -5,16 +5,21 @@ any request that brings them again is a resend.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal
 
 import orjson
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 from msgspec import Struct
 
 from ...history.readers.api_message import Call
 
+HEARTBEAT_SECONDS = 5.0
+
+_SHARING_SECONDS = 0.15  # the longest wait for a link to reach another proxy
+_PEER_LAG_SECONDS = 0.01
 _WAITING_BYTES, _ANSWERED_BYTES = 64 * 2**20, 16 * 2**20
 _ENTRY_BYTES = 600
 _MOST_ALIKE = 1000  # replies with one key
@@ -30,6 +35,7 @@ class Link(Struct, frozen=True, kw_only=True, omit_defaults=True):
     parent: str | None = None
     keys: tuple[int, ...] = ()  # see keys.py
     role: int = 0  # of the agent
+    task: int = 0  # the key that quotes the thread's first prompt
     has_tools: bool = False  # its request offered some
     call_count: int = 0
     calls: tuple[Call, ...] = ()  # only if the next request may leave them out
@@ -80,11 +86,16 @@ class Links:
     """`share` passes each link that is made here on to the other proxies."""
 
     def __init__(self, share: Callable[[Link], None] = lambda link: None) -> None:
-        self.has_peers = False
+        self.peer_heard_at = 0.0
         self._share = share
         self._waiting, self._answered = _Index(_WAITING_BYTES), _Index(_ANSWERED_BYTES)
         self._roles = LRUCache[str, int](_MOST_SESSIONS)
+        self._last_arrivals = FIFOCache[str, None](_MOST_ALIKE)
         self._arrived = asyncio.Event()
+
+    @property
+    def has_peers(self) -> bool:
+        return time.time() - self.peer_heard_at < 3 * HEARTBEAT_SECONDS
 
     def waiting(self, keys: Iterable[int]) -> Link | None:
         return next(filter(None, map(self._waiting.latest, keys)), None)
@@ -98,19 +109,32 @@ class Links:
         """That of the first agent to call a tool there."""
         return self._roles.get(session_id)
 
-    async def wait_for(self, keys: list[int], seconds: float) -> None:
-        """Give another proxy's link this long to arrive."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not self.find(keys):
-                    self._arrived.clear()
-                    await self._arrived.wait()
-
     def add(self, link: Link) -> None:
-        self.receive(link)
+        self._keep(link)
         self._share(link)
 
     def receive(self, link: Link) -> None:
+        """From the topic, which brings back this proxy's own links too."""
+        self._keep(link)
+        self._last_arrivals[link.id] = None
+        self._arrived.set()
+
+    async def wait_for(self, keys: list[int]) -> None:
+        await self._wait_until(lambda: self.find(keys))
+
+    async def wait_until_shared(self, link: Link) -> None:
+        """When it has come back from the topic, it is about to reach the other proxies too."""
+        await self._wait_until(lambda: link.id in self._last_arrivals)
+        await asyncio.sleep(_PEER_LAG_SECONDS)
+
+    async def _wait_until(self, condition: Callable[[], object]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SHARING_SECONDS):
+                while not condition():
+                    self._arrived.clear()
+                    await self._arrived.wait()
+
+    def _keep(self, link: Link) -> None:
         """It may come twice, and after the copy that says it is answered."""
         if not link.waits:
             self._waiting.remove(link)
@@ -119,4 +143,3 @@ class Links:
             self._waiting.add(link)
         if link.call_count:
             self._roles.setdefault(link.session_id, link.role)
-        self._arrived.set()

@@ -8,6 +8,7 @@ from aiohttp import ClientError, ClientResponse, web
 
 from ..gateway.bodies import zstd
 from ..web import Refusal
+from .exchange import Exchange
 from .replies import Reader
 from .upstream import passed_on
 
@@ -27,16 +28,28 @@ async def relay(
             await response.prepare(request)
             async for data in reply.content.iter_any():
                 ending = copy.feed(data)
-                await response.write(ending or data)
+                if reply.content.at_eof():
+                    copy.finish(is_whole=True)
+                await _write(response, ending or data, reader and reader.exchange)
                 if ending:
                     break
         copy.finish(is_whole=True)
+        await _write(response, b"", reader and reader.exchange)
     except (ClientError, ConnectionError):
         if request.transport:  # so that the client does not take what it has got for whole
             request.transport.close()
     finally:
         copy.finish(is_whole=False)
     return response
+
+
+async def _write(response: web.StreamResponse, data: bytes, exchange: Exchange | None) -> None:
+    """The reply's last byte lets the client go on, perhaps to another proxy."""
+    if exchange and exchange.is_unshared:
+        await response.write(data[:-1])
+        await exchange.wait_until_shared()
+        data = data[-1:]
+    await response.write(data)
 
 
 class _Copy:

@@ -45,7 +45,7 @@ class JsonReader(Reader):
             value, stream = parse_json(bytes(self.unread)), self.exchange.request.api.stream()
             for chunk in objects(value):  # Gemini streams a list, unless it is asked for events
                 stream.add(chunk)
-            self.exchange.report_reply(fields(value) or stream.body(), is_whole)
+            self.exchange.report_reply(stream.body() if stream.last else fields(value), is_whole)
 
 
 class EventReader(Reader):

@@ -8,7 +8,6 @@ from .conversation import Conversation, Step
 from .keys import Keys, message_digest
 from .links import Link, Links
 
-_PEER_SECONDS = 0.15  # for another proxy's link to arrive
 _STEPS_BACK = 4
 
 
@@ -29,15 +28,10 @@ class Search:
         if (step := self._last_step()) is None:
             return
         links, self.step = self._links, step
-        if not self._own_link(step) and links.has_peers:
-            await links.wait_for([*self.exact_keys(step), *self.content_keys(step)], _PEER_SECONDS)
-        self.link = self._own_link(step)
-        if self.link is None:
-            before = islice(self._conversation.steps(), 1, 1 + _STEPS_BACK)
-            self.earlier = links.find(key for each in before for key in self.exact_keys(each))
-            # In a loop, a new reply has the content of an answered one. Its history has grown.
-            self.link = None if self.earlier else links.find(self.content_keys(step))
-        elif self._conversation.continues and not step.reply.calls:
+        if links.has_peers and not self._is_known(step):
+            await links.wait_for([*self.exact_keys(step), *self.content_keys(step)])
+        self.link = links.find(self.exact_keys(step)) or self._link_by_content(step)
+        if self.link and self._conversation.continues and not step.reply.calls:
             step.reply.calls = [*self.link.calls]
 
     def exact_keys(self, step: Step) -> Iterator[int]:
@@ -68,13 +62,22 @@ class Search:
     def _last_step(self) -> Step | None:
         conversation = self._conversation
         step = next(conversation.steps(), None)
-        if step and not (step.is_answered or self._own_link(step)):  # it begins the reply to come
+        if step and not (step.is_answered or self._is_known(step)):  # it begins the reply to come
             conversation.forget_from(step.start)
             step = next(conversation.steps(), None)
         if step is None and conversation.continues:
             return Step(Message("assistant"), conversation.opening())
         return step
 
-    def _own_link(self, step: Step) -> Link | None:
+    def _is_known(self, step: Step) -> bool:
         links = self._links
-        return links.find(self.exact_keys(step)) or links.waiting(self.content_keys(step))
+        return bool(links.find(self.exact_keys(step)) or links.waiting(self.content_keys(step)))
+
+    def _link_by_content(self, step: Step) -> Link | None:
+        """If the history up to an earlier reply is unchanged, this one is new in that session."""
+        before = islice(self._conversation.steps(), 1, 1 + _STEPS_BACK)
+        self.earlier = self._links.find(key for each in before for key in self.exact_keys(each))
+        if self.earlier is None:
+            return self._links.find(self.content_keys(step))
+        link = self._links.waiting(self.content_keys(step))
+        return link if link and link.session_id == self.earlier.session_id else None

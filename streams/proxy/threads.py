@@ -30,6 +30,7 @@ class Thread:
     session_id: str | None  # None until the first reply, which tells apart two like openings
     parent: str | None
     role: int = 0
+    task: int = 0
     may_be_a_subagent: bool = False  # of that session, which shows if the reply makes a call
     is_side_request: bool = False
     asks_for_a_summary: bool = False
@@ -49,12 +50,12 @@ class News:
 
 class Threads:
     def __init__(self, links: Links) -> None:
-        self._links = links
+        self.links = links
         self._last_openings = LRUCache[str, int](_MOST_SESSIONS)  # by session
 
     async def follow(self, conversation: Conversation, ids: Ids) -> tuple[Thread, News]:
         length = len(conversation)
-        search = Search(self._links, conversation, Keys(ids.session))
+        search = Search(self.links, conversation, Keys(ids.session))
         await search.run()
         step, known = search.step, search.link or search.earlier
         thread = Thread(search.keys, ids.session, ids.parent, has_tools=conversation.has_tools)
@@ -82,7 +83,7 @@ class Threads:
             thread.session_id, thread.parent = None, thread.session_id
         if thread.session_id is None:
             # From a call's id, any proxy works out the same name.
-            is_unique = own and not self._links.find(own)
+            is_unique = own and not self.links.find(own)
             thread.session_id = _name(own[0] if is_unique else digest(token_hex()), thread)
         own = own or [keys.content(reply, thread.last_message)]
         own += [keys.place(reply, thread.history), *map(keys.response, stored_as)]
@@ -93,27 +94,29 @@ class Threads:
             is_summary=thread.asks_for_a_summary and not reply.calls,
             asked=thread.prompt,
         )
-        self._links.add(link)
+        self.links.add(link)
         return link
 
     def _continue(self, thread: Thread, conversation: Conversation, link: Link) -> None:
         thread.session_id, thread.parent = link.session_id, thread.parent or link.parent
-        thread.role, thread.asks_for_a_summary = link.role, conversation.asks_for_a_summary()
+        thread.role, thread.task = link.role, link.task
+        thread.asks_for_a_summary = conversation.asks_for_a_summary()
         has_lost_its_tools = link.has_tools and not thread.has_tools
         thread.is_side_request = thread.asks_for_a_summary or has_lost_its_tools
 
     def _open(self, thread: Thread, conversation: Conversation, ids: Ids) -> None:
         """Place a thread of which no reply is known."""
-        thread.role = conversation.role()
+        prompts = conversation.first_prompts()
+        thread.role, thread.task = conversation.role(), sum(thread.keys.quotes(prompts[-1:]))
         thread.asks_for_a_summary = not thread.has_tools and conversation.asks_for_a_summary()
-        quoted = self._links.find(thread.keys.quoted_in(conversation.opening()))
+        quoted = self.links.find(thread.keys.quoted_in(prompts))
         if quoted and quoted.is_summary:
             thread.session_id, thread.parent = quoted.session_id, ids.parent or quoted.parent
-            self._links.add(replace(quoted, answer=0))
-        elif quoted and quoted.waits and quoted.role != thread.role:
+            self.links.add(replace(quoted, answer=0))
+        elif quoted and _has_delegated(quoted, thread):
             thread.session_id, thread.parent = None, ids.parent or quoted.session_id
         elif ids.session:
-            other_role = self._links.role_in(ids.session) not in (None, thread.role)
+            other_role = self.links.role_in(ids.session) not in (None, thread.role)
             thread.may_be_a_subagent = other_role and not ids.is_chosen
             last = self._last_openings.get(ids.session, thread.history)
             thread.is_side_request = last != thread.history
@@ -121,7 +124,7 @@ class Threads:
 
     def _has_own_results(self, thread: Thread, step: Step) -> bool:
         """Of an unknown step. It may be an example before the prompt, or a parent's history."""
-        is_copied = thread.parent and self._links.find(Keys(thread.parent).calls(step.reply))
+        is_copied = thread.parent and self.links.find(Keys(thread.parent).calls(step.reply))
         return not (thread.prompt or is_copied) and bool(step.answered_calls())
 
     def _answer(self, thread: Thread, search: Search, step: Step) -> News:
@@ -132,7 +135,7 @@ class Threads:
         if link.answer == thread.prompt:
             return News()
         keys = (*{*link.keys, *thread.keys.calls(step.reply)},)  # a client may have added ids
-        self._links.add(replace(link, keys=keys, answer=thread.prompt, calls=()))
+        self.links.add(replace(link, keys=keys, answer=thread.prompt, calls=()))
         # Programs too write in the user's role: after results, and to repeat their last prompt.
         is_prompt = thread.prompt not in (0, link.asked) and not thread.is_side_request
         news = News(person_spoke=is_prompt and not (step.has_results or link.is_summary))
@@ -142,6 +145,12 @@ class Threads:
         for number, (call, result) in enumerate(search.answered_calls(step)):
             news.calls.append((call._replace(id=unique_id(call) or f"{link.id}-{number}"), result))
         return news
+
+
+def _has_delegated(quoted: Link, thread: Thread) -> bool:
+    """An agent of the same kind may only have passed its own, identical, prompt to a tool."""
+    is_its_task = thread.task in quoted.keys and thread.task != quoted.task
+    return quoted.waits and (quoted.role != thread.role or is_its_task)
 
 
 def _name(key: int, thread: Thread) -> str:
@@ -157,6 +166,7 @@ def _link(link_id: str, thread: Thread, reply: Message, keys: list[int]) -> Link
         parent=thread.parent,
         keys=tuple(keys),
         role=thread.role,
+        task=thread.task,
         has_tools=thread.has_tools,
         call_count=len(reply.calls),
     )

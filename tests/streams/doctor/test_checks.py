@@ -3,11 +3,22 @@ import pytest
 from loopwarden.cli import doctor
 from loopwarden.client.connection import Connection
 from loopwarden.detectors import Warden
-from loopwarden.schemas import InvalidEvent, Pardon, Policy, SessionEnd, Stop, ToolCall, event_from
+from loopwarden.schemas import (
+    InvalidEvent,
+    ModelTurn,
+    Pardon,
+    Policy,
+    SessionEnd,
+    Stop,
+    ToolCall,
+    event_from,
+)
 from loopwarden.streams.doctor.policy import check_policy
 from loopwarden.streams.doctor.stops import Stops
 from loopwarden.streams.traffic import Traffic
 from tests.support.kafka import looping
+
+PROXIED = {"loopwarden.proxy": True}
 
 
 def ended(outcome):
@@ -25,6 +36,8 @@ def ended(outcome):
         ([*looping("s"), ended("stopped")], 60, "ok"),
         ([*looping("s"), ended("failure")], 60, "ok"),
         ([*looping("s"), Pardon(session_id="s")], 60, "ok"),
+        (looping("s", 12, labels=PROXIED), 60, "ok"),
+        ([*looping("s", labels=PROXIED), *[ModelTurn(session_id="s")] * 3], 5, "problem"),
         ([Stop(session_id="s")], 60, "ok"),
         ([*looping("s", 1), Stop(session_id="s")], 60, "problem"),
     ],

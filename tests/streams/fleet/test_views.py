@@ -4,7 +4,7 @@ from loopwarden.schemas import SessionEnd
 from loopwarden.schemas.events import Pardon
 from loopwarden.streams.fleet import views
 from loopwarden.streams.fleet.sessions import KEEP_SECONDS
-from tests.support.fleet import Bench, call, step
+from tests.support.fleet import Bench, call, step, turn
 
 
 def overview(bench):
@@ -26,6 +26,18 @@ def test_what_became_of_each_kill():
     worst, _ = view["stuck"]
     assert (worst["session_id"], worst["state"]) == ("ignored", "escalate")
     assert "called 5 times" in worst["reason"]
+
+
+def test_a_proxy_confirms_a_kill_unless_the_model_goes_on():
+    bench, labels = Bench(), {"loopwarden.proxy": True}
+    bench.send(*(call(name, labels=labels) for name in ("blocked", "going on") for _ in range(9)))
+    bench.send(*(turn("going on") for _ in range(3)))
+    view = overview(bench)
+    assert {k["session_id"]: k["kill"] for k in view["kills"]} == {
+        "blocked": "confirmed",
+        "going on": "ignored",
+    }
+    assert [each["session_id"] for each in view["stuck"]] == ["going on"]
 
 
 def test_lists_are_cut_to_a_page_and_an_exact_match_comes_first():
