@@ -105,8 +105,10 @@ def _check_events(connection: Connection, agents: Sequence[Agent], proxy: Server
         wait_until(lambda: len(values(connection, topic)) >= expected.total(), "every event", 30)
     events = [orjson.loads(value) for value in values(connection, topic)]
     found = Counter(event.get("type", "tool_call") for event in events)
-    if found != expected or calls - {event.get("id") for event in events}:
+    if found != expected:
         raise RuntimeError(f"Kafka has {found}, not the expected {expected}:\n{proxy.log()}")
+    if missing := calls - {event.get("id") for event in events}:
+        raise RuntimeError(f"Kafka has other calls in the place of {len(missing)} that were sent")
     sessions = len({event["session_id"] for event in events})
     if sessions != (wanted := sum(agent.sessions for agent in agents)):
         raise RuntimeError(f"the events are of {sessions} sessions, not {wanted}")
