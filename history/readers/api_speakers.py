@@ -14,6 +14,7 @@ _NOTICE = re.compile(
     r"|Continue if you have next steps|Summarize the task tool output"  # opencode
     r"|For context:$|Continue processing previous requests as instructed"  # Google ADK
     r"|Now it's time you MUST|You must format the previous response"  # CrewAI, Strands
+    r"|\[ERROR\] You did not use a tool|Invalid Format: "  # Cline, LangChain
 )
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
 _CALL_IN_TEXT = re.compile(
@@ -26,6 +27,7 @@ _CALL_START = re.compile(rf"^Action:|{_CALL_IN_TEXT.pattern}", re.MULTILINE)
 _RESULT_IN_TEXT = re.compile(
     r"<(?:tool_response|tool_result|tool_output|function_results|returncode|observation)>"
     r"|(?:Observation|OBSERVATION)(?: \d+)?:|EXECUTION RESULT of|\[\w+(?: for .*)?\] Result:"
+    r"|exitcode: -?\d"
 )
 
 

@@ -8,6 +8,7 @@ In the order in which a request meets them:
     conversation.py   its messages, read from the end
     search.py         finds the reply that it continues, among `links.py`, by `keys.py`
     threads.py        which session it belongs to, and what is new in it
+    openings.py       the same, if it continues none
     exchange.py       its events, which leave through `outbox.py`
     enforcement.py    the stop or the warning in force
     upstream.py       the only server that the proxy reaches

@@ -4,7 +4,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 import orjson
 from xxhash import xxh3_64_intdigest
@@ -16,15 +18,19 @@ from ...history.readers.content import Record, digest, fields, texts_of
 from ..web import Refusal
 from .apis import Api
 
-_ASKS_FOR_A_SUMMARY = re.compile(
-    r"\b(?:summar|compact|condens|compress)\w*\b.{0,80}\b(?:conversation|history|session|so far)\b"
-    r"|\b(?:conversation|history|context)\b.{0,80}\b(?:summar|compact)|<state_snapshot>",
-    re.IGNORECASE | re.DOTALL,
-)
-_ASKED_WITHIN = 1000  # characters
-_ROLE_WITHIN = 200  # further on, a system prompt may hold the date or the state
-_OBSERVATION = "\nObservation:"  # some agents add the result to the reply that asked for it
+OBSERVATION = "\nObservation:"  # some agents add the result to the reply that asked for it
+
 _TOOL_IN_TEXT = "action"
+_SYSTEM_START = 200  # characters; further on, a system prompt may hold the date or the state
+_MAY_BE_A_CALL = re.compile(r"```|</\w+>|\}\s*$|^Action\b", re.MULTILINE)
+
+
+class Before(NamedTuple):
+    """Digests of what comes before a reply."""
+
+    history: int  # all of it
+    last_message: int
+    first_prompt: int
 
 
 @dataclass
@@ -35,26 +41,6 @@ class Step:
     after: list[Message]
     start: int = 0  # the position of the reply's first message
 
-    def answered_calls(self) -> list[tuple[Call, Result]]:
-        ids = {str(call.id) for call in self.reply.calls if call.id}
-        results = defaultdict[str, deque[Result]](deque)
-        for result in (result for message in self.after for result in message.results):
-            call_id = str(result.call_id)
-            results[call_id if call_id in ids else str(result.tool)].append(result)
-        found = (
-            (call, results[str(call.id)] or results[str(call.tool)]) for call in self.reply.calls
-        )
-        return [(call, own.popleft()) for call, own in found if own] or self._call_in_text()
-
-    def _call_in_text(self) -> list[tuple[Call, Result]]:
-        """The call of an agent that has its own syntax for them, such as ReAct's."""
-        said, _, output = self.reply.visible_text.partition(_OBSERVATION)
-        if self.after and sign_of_calls(self.after[0]):
-            output = self.after[0].visible_text
-        elif not (output and sign_of_calls(self.reply)):
-            return []
-        return [(Call(_TOOL_IN_TEXT, call_in_text(said)), Result(output.strip()))]
-
     @property
     def is_answered(self) -> bool:
         return bool(self.after or self._call_in_text())
@@ -64,30 +50,66 @@ class Step:
         return any(message.results for message in self.after)
 
     @property
-    def prompt(self) -> str | None:
+    def prompts(self) -> list[Message]:
         """What follows the reply in the user's role, unless it is a known notice or a result."""
-        spoken = [
-            m.visible_text for m in self.after if is_from_a_person(m) and not sign_of_calls(m)
-        ]
-        return "\n".join(spoken) if spoken else None
+        return [each for each in self.after if is_from_a_person(each) and not sign_of_calls(each)]
+
+    def answered_calls(self) -> list[tuple[Call, Result]]:
+        calls, results = self.reply.calls, defaultdict[str, deque[Result]](deque)
+        ids = {str(call.id) for call in calls if call.id}
+        for result in (result for message in self.after for result in message.results):
+            call_id = str(result.call_id)
+            results[call_id if call_id in ids else str(result.tool)].append(result)
+        found = ((call, results[str(call.id)] or results[str(call.tool)]) for call in calls)
+        return [(call, own.popleft()) for call, own in found if own] or self._call_in_text()
+
+    def _call_in_text(self) -> list[tuple[Call, Result]]:
+        """The call of an agent that has its own syntax for them, such as ReAct's."""
+        said, _, output = self.reply.visible_text.partition(OBSERVATION)
+        if self.after and sign_of_calls(self.after[0]):
+            output = self.after[0].visible_text
+        if not (output and _MAY_BE_A_CALL.search(said)):
+            return []
+        return [(Call(_TOOL_IN_TEXT, call_in_text(said)), Result(output.strip()))]
 
 
 class Conversation:
     def __init__(self, body: Record, api: Api) -> None:
-        self.continues = continued_id(body)
-        self.has_tools = bool(body.get("tools") or body.get("functions"))
         self._body, self._records = body, listed_records(body.get(api.list_name))
+        self._parsed: dict[int, Message] = {}
+        self._before: dict[int, Before] = {}
+        self.continues, self.end = continued_id(body), len(self._records)
         if not (self._records or self.continues):
             raise Refusal(400, f"it has no `{api.list_name}`")
-        self._parsed: dict[int, Message] = {}
 
-    def __len__(self) -> int:
-        return len(self._records)
+    @property
+    def has_tools(self) -> bool:
+        """Codex's code mode lists them in its first item."""
+        holders = (self._body, *self._records[:1])
+        return any(each.get("tools") or each.get("functions") for each in holders)
 
-    def steps(self) -> Iterator[Step]:
-        """The latest first. What comes before the first reply belongs to none."""
+    @cached_property
+    def opening(self) -> list[Message]:
+        """What comes before the first reply."""
+        messages = map(self._message, range(self.end))
+        return [*takewhile(lambda message: message.role != "assistant", messages)]
+
+    @cached_property
+    def first_prompts(self) -> list[str]:
+        return self._opening_texts("user")
+
+    @cached_property
+    def system_prompt(self) -> str:
+        """How its longest part begins, which tells one kind of agent from another."""
+        body = self._body
+        parts = fields(spelled(body, "systemInstruction")).get("parts")
+        texts = texts_of(body.get("system") or body.get("instructions") or parts or "")
+        return max(texts + self._opening_texts("system"), key=len)[:_SYSTEM_START]
+
+    def steps(self, end: int) -> Iterator[Step]:
+        """Those before that position, the latest first. The opening belongs to none."""
         pieces, after, start = list[Message](), list[Message](), 0  # both lists run backwards
-        for position, message in self._backwards(len(self)):
+        for position, message in self._backwards(end):
             if pieces and not self._is_continued(position, pieces[-1]):
                 yield Step(as_one_reply(pieces[::-1]), after[::-1], start)
                 pieces, after = [], []
@@ -96,42 +118,26 @@ class Conversation:
         if pieces:
             yield Step(as_one_reply(pieces[::-1]), after[::-1], start)
 
-    def forget_from(self, position: int) -> None:
-        del self._records[position:]
-
-    def opening(self) -> list[Message]:
-        """What comes before the first reply."""
-        messages = map(self._message, range(len(self)))
-        return [*takewhile(lambda message: message.role != "assistant", messages)]
-
-    def first_prompts(self) -> list[str]:
-        return self._opening_texts("user")
-
     def last_before(self, position: int) -> Message:
         return next((message for _, message in self._backwards(position)), Message("system"))
 
-    def digest_before(self, position: int) -> int:
-        return xxh3_64_intdigest(orjson.dumps(self._records[:position]))
+    def before(self, position: int) -> Before:
+        if position not in self._before:
+            last, history = self.last_before(position), orjson.dumps(self._records[:position])
+            self._before[position] = Before(
+                xxh3_64_intdigest(history),
+                digest(last.visible_text, [result.output for result in last.results]),
+                digest(self.first_prompts[-1:]),
+            )
+        return self._before[position]
 
-    def asks_for_a_summary(self) -> bool:
-        last = self.last_before(len(self))
-        texts = last.text.visible if last.role == "user" and not sign_of_calls(last) else ()
-        texts = [*texts] if self.has_tools else [*texts, self._system_prompt()]
-        return any(_ASKS_FOR_A_SUMMARY.search(text, 0, _ASKED_WITHIN) for text in texts)
-
-    def role(self) -> int:
-        """A digest that tells one kind of agent from another."""
-        return digest(self._system_prompt())
-
-    def _system_prompt(self) -> str:
-        """How its longest part begins."""
-        body = self._body
-        parts = fields(spelled(body, "systemInstruction")).get("parts")
-        texts = texts_of(body.get("system") or body.get("instructions") or parts or "")
-        return max(texts + self._opening_texts("system"), key=len)[:_ROLE_WITHIN]
+    def digest_of(self, prompts: list[Message]) -> int:
+        """Of the last step's prompts, with their images. 0 if there are none."""
+        media = self._records[-len(prompts) :] if any(p.text.has_more for p in prompts) else None
+        return digest([each.visible_text for each in prompts], media) if prompts else 0
 
     def _opening_texts(self, role: str) -> list[str]:
-        return [text for each in self.opening() if each.role == role for text in each.text.visible]
+        return [text for each in self.opening if each.role == role for text in each.text.visible]
 
     def _is_continued(self, position: int, later: Message) -> bool:
         """Google's SDKs keep each chunk of a streamed reply as a message."""

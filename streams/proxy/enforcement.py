@@ -10,15 +10,13 @@ from cachetools import FIFOCache
 from ...client.active import Received
 from ...detectors.progress.turns import DEGENERATE
 from ...detectors.rules.rule_set import rules_for
-from ...history.readers.api_bodies import response_of
-from ...history.readers.api_message import as_one_reply
 from ...history.readers.replies import Usage
 from ...schemas.decisions import Decision
 from ..gateway.feed import DecisionFeed
 from ..gateway.publisher import Publisher
 from ..worker.reloading import PolicyWatcher
 from .exchange import Exchange
-from .threads import News
+from .thread import News
 
 _DECISION_SECONDS = 0.1  # for which a warned session's request waits for the next decision
 _REMEMBERED = 50_000  # ids of warnings
@@ -29,7 +27,7 @@ class Enforcement:
         self._feed, self._publisher, self._policies = feed, publisher, policies
         self._shown = FIFOCache[str, None](_REMEMBERED)
 
-    async def check(self, exchange: Exchange, news: News) -> Decision | None:
+    async def report_and_check(self, exchange: Exchange, news: News) -> Decision | None:
         """Report what is new in a request, and return the stop or the warning that applies."""
         thread = exchange.thread
         exchange.report_calls(news.calls)
@@ -74,8 +72,7 @@ def stop_reply(exchange: Exchange, stop: Decision, as_events: bool) -> web.Respo
     """A final reply in the request's API. Without `as_events`, a stream is a list of chunks."""
     request, api = exchange.request, exchange.request.api
     reply = api.reply(stop_text(stop), request.model or "loopwarden")
-    if response := response_of(reply):
-        exchange.link(as_one_reply(response.messages), response.id)
+    exchange.report_stop(reply)
     headers = {"X-Loopwarden-Decision": stop.id}
     if request.is_streamed and as_events:
         events = api.ending(api.stream(), reply, Usage())

@@ -20,7 +20,8 @@ from ..gateway.publisher import EncodedEvent, Publisher
 from .links import Link
 from .model_request import ModelRequest
 from .outbox import Outbox
-from .threads import Thread, Threads
+from .thread import Thread
+from .threads import Threads
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Exchange:
         self.cost_usd = 0.0  # if the upstream says so in a header
         self._reporting = reporting
         self._unshared: Link | None = None
+        self._has_a_reply = False
 
     def report_calls(self, calls: Iterable[tuple[Call, Result]]) -> None:
         now = time.time()
@@ -66,11 +68,12 @@ class Exchange:
         if response is None:
             raise ValueError("it is not a reply of a model")
         reply = as_one_reply(response.messages)
-        if reply.error or not response.messages:  # with none, it is made in the background
-            if reply.error:
-                self.report_failure(self.request.secrets.error_text(body, None), reply.usage)
+        if reply.error:
+            self.report_failure(self.request.secrets.error_text(body, None), reply.usage)
+        if reply.error or (is_whole and not response.messages):  # it is made in the background
             return reply.usage
-        self.link(reply, response.id)
+        self._link(reply, response.id)
+        self._has_a_reply = is_whole or is_degenerate
         is_judged = is_degenerate or (is_whole and (reply.calls or not self.thread.is_side_request))
         text, usage = reply.text.whole() if is_judged else None, self._usage_of(reply, is_whole)
         model = name_of(response.model) or self.request.model
@@ -80,15 +83,16 @@ class Exchange:
         self.report_calls((call, result) for call, result in calls if result)
         return usage
 
-    def link(self, reply: Message, response_id: object) -> None:
-        """Let the next request find this one's session."""
-        request, stored_as, calls = self.request, list[object](), list[Call]()
-        if request.is_stored:
-            stored_as += filter(None, (response_id, request.conversation_id))
-            calls += map(self._scrubbed, reply.calls)
-        threads = self._reporting.threads
-        link = threads.add_reply(self.thread, reply, stored_as, calls)
-        self._unshared = link if threads.links.has_peers else None
+    def report_stop(self, body: Record) -> None:
+        """Our own reply is no model turn. Asking again for the same work does not lift its stop."""
+        self._has_a_reply = True
+        self.thread.traits = replace(self.thread.traits, has_worked=False)
+        if response := response_of(body):
+            self._link(as_one_reply(response.messages), response.id)
+
+    def end(self) -> None:
+        if not self._has_a_reply:
+            self._reporting.threads.expect_a_retry(self.thread)
 
     @property
     def is_unshared(self) -> bool:
@@ -99,6 +103,16 @@ class Exchange:
         if link := self._unshared:
             self._unshared = None
             await self._reporting.threads.links.wait_until_shared(link)
+
+    def _link(self, reply: Message, response_id: object) -> None:
+        """Let the next request find this one's session."""
+        request, stored_as, calls = self.request, list[object](), list[Call]()
+        if request.is_stored:
+            stored_as += filter(None, (response_id, request.conversation_id))
+            calls += map(self._scrubbed, reply.calls)
+        threads = self._reporting.threads
+        link = threads.add_reply(self.thread, reply, stored_as, calls)
+        self._unshared = link if threads.links.has_peers else None
 
     def _usage_of(self, reply: Message, is_whole: bool) -> Usage:
         """A stream may give no tokens, or be cut short before it gives those of its output."""

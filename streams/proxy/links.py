@@ -13,17 +13,28 @@ from typing import Literal
 import orjson
 from cachetools import FIFOCache, LRUCache
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...history.readers.api_message import Call
 
 HEARTBEAT_SECONDS = 5.0
+MOST_SESSIONS = 20_000
 
 _SHARING_SECONDS = 0.15  # the longest wait for a link to reach another proxy
 _PEER_LAG_SECONDS = 0.01
 _WAITING_BYTES, _ANSWERED_BYTES = 64 * 2**20, 16 * 2**20
 _ENTRY_BYTES = 600
 _MOST_ALIKE = 1000  # replies with one key
-_MOST_SESSIONS = 50_000
+
+
+class Traits(Struct, frozen=True, array_like=True):
+    """What each reply hands on to the next of its conversation. The numbers are digests."""
+
+    system_prompt: int
+    first_prompt: int
+    has_tools: bool
+    last_prompt: int = 0
+    has_worked: bool = False  # there has been a call since the last prompt
 
 
 class Link(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -33,19 +44,13 @@ class Link(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     session_id: str
     parent: str | None = None
-    keys: tuple[int, ...] = ()  # see keys.py
-    role: int = 0  # of the agent
-    task: int = 0  # the key that quotes the thread's first prompt
-    has_tools: bool = False  # its request offered some
+    keys: tuple[int, ...]  # see keys.py
+    traits: Traits
     call_count: int = 0
     calls: tuple[Call, ...] = ()  # only if the next request may leave them out
     is_summary: bool = False
-    asked: int = 0  # a digest of the prompt that it replies to, if there was one
-    answer: int | None = None  # the same for the prompt after it. None while it waits
-
-    @property
-    def waits(self) -> bool:
-        return self.answer is None
+    waits: bool = True
+    answer: int | None = None  # once it is answered: a digest of the prompt, or 0 if none came
 
 
 class _Index:
@@ -89,7 +94,7 @@ class Links:
         self.peer_heard_at = 0.0
         self._share = share
         self._waiting, self._answered = _Index(_WAITING_BYTES), _Index(_ANSWERED_BYTES)
-        self._roles = LRUCache[str, int](_MOST_SESSIONS)
+        self._leads = LRUCache[str, Link](MOST_SESSIONS)
         self._last_arrivals = FIFOCache[str, None](_MOST_ALIKE)
         self._arrived = asyncio.Event()
 
@@ -105,9 +110,9 @@ class Links:
         found = (self._waiting.latest(key) or self._answered.latest(key) for key in keys)
         return next(filter(None, found), None)
 
-    def role_in(self, session_id: str) -> int | None:
-        """That of the first agent to call a tool there."""
-        return self._roles.get(session_id)
+    def lead_of(self, session_id: str) -> Link | None:
+        """The last reply to the session's main agent, which is the first to have made a call."""
+        return self._leads.get(session_id)
 
     def add(self, link: Link) -> None:
         self._keep(link)
@@ -139,7 +144,17 @@ class Links:
         if not link.waits:
             self._waiting.remove(link)
             self._answered.add(link)
-        elif not self._answered.holds(link):
+        elif not (self._answered.holds(link) or self._waiting.holds(link)):
             self._waiting.add(link)
-        if link.call_count:
-            self._roles.setdefault(link.session_id, link.role)
+            if _takes_the_lead(link, self._leads.get(link.session_id)):
+                self._leads[link.session_id] = replace(link, keys=(), calls=())
+
+
+def _takes_the_lead(link: Link, lead: Link | None) -> bool:
+    """Another conversation does not while the lead's call is under way: it may be that call's."""
+    if lead is None:
+        return link.call_count > 0
+    ours, theirs = link.traits, lead.traits
+    is_its_turn = ours.first_prompt == theirs.first_prompt or not lead.call_count
+    is_work = ours.has_tools or link.is_summary
+    return ours.system_prompt == theirs.system_prompt and is_its_turn and is_work

@@ -8,15 +8,17 @@ import orjson
 
 from ...history.readers.content import Record, fields
 
-_KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key", "X-Loopwarden-Token")
+_NAMES_A_KEY = re.compile(r"(?:auth\w*|key|token|secret)$", re.IGNORECASE)
 _SHORTEST_KEY = 12  # a shorter one is a stand-in, and may be an ordinary word
-_WORD = re.compile(r"[\w*-]{4,}")
+_WORD = re.compile(r"[\w*-]+")
 _LONGEST_MESSAGE = 300
 
 
 class Secrets:
     def __init__(self, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
-        given = [*(headers.get(name, "") for name in _KEY_HEADERS), query.get("key", "")]
+        given = (
+            value for name, value in (*headers.items(), *query.items()) if _NAMES_A_KEY.search(name)
+        )
         self._keys = [key.rpartition(" ")[2].encode(errors="replace") for key in given if key]
 
     def removed_from(self, value: Any) -> Any:
@@ -32,7 +34,7 @@ class Secrets:
 
         >>> error = {"error": {"type": "invalid", "message": "Bad key-1234 near 'my plan'"}}
         >>> Secrets({"Api-Key": "key-1234"}, {}).error_text(error, b'{"input": "my plan"}')
-        "invalid Bad … near 'my …'"
+        "invalid Bad … near '… …'"
         """
         error = fields(response.get("error")) or response
         kinds = (error.get(name) for name in ("type", "code", "status"))

@@ -16,25 +16,19 @@ log = logging.getLogger(__name__)
 
 
 async def relay(
-    request: web.Request, reply: ClientResponse, reader: Reader | None, may_end: bool
+    request: web.Request, reply: ClientResponse, reader: Reader | None
 ) -> web.StreamResponse:
     """However this ends, so does the request to the upstream."""
     headers, copy = passed_on(reply.headers), _Copy(reader, reply, request.client_max_size)
-    if may_end:
+    if reader and reader.may_end:
         headers.popall("Content-Length", None)
     response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+    exchange = reader.exchange if reader else None
     try:
         async with reply:
             await response.prepare(request)
-            async for data in reply.content.iter_any():
-                ending = copy.feed(data)
-                if reply.content.at_eof():
-                    copy.finish(is_whole=True)
-                await _write(response, ending or data, reader and reader.exchange)
-                if ending:
-                    break
-        copy.finish(is_whole=True)
-        await _write(response, b"", reader and reader.exchange)
+            while not copy.is_finished:
+                await _write(response, copy.feed(await reply.content.readany()), exchange)
     except (ClientError, ConnectionError):
         if request.transport:  # so that the client does not take what it has got for whole
             request.transport.close()
@@ -56,19 +50,26 @@ class _Copy:
     """Whatever goes wrong in reading a reply, it still reaches the client."""
 
     def __init__(self, reader: Reader | None, reply: ClientResponse, most_bytes: int) -> None:
-        self._reader, self._most_bytes = reader, most_bytes
+        self.is_finished = False
+        self._reader, self._content, self._most_bytes = reader, reply.content, most_bytes
         self._decompress = _decompressor(reply.headers.get("Content-Encoding", "").lower())
 
-    def feed(self, data: bytes) -> bytes | None:
+    def feed(self, data: bytes) -> bytes:
+        """Returns what the client is to get."""
+        ending = None
         try:
-            if self._reader and len(self._reader.unread) > self._most_bytes:
-                raise OverflowError
-            return self._reader and self._reader.feed(self._decompress(data, self._most_bytes))
+            if self._reader and data:
+                ending = self._reader.feed(self._decompress(data, self._most_bytes))
+                if len(self._reader.unread) > self._most_bytes:
+                    raise Refusal(413, "it is over the limit for a body")
         except Exception as error:
             self._give_up(error)
+        if ending or self._content.at_eof():
+            self.finish(is_whole=not ending)
+        return ending or data
 
     def finish(self, is_whole: bool) -> None:
-        reader, self._reader = self._reader, None
+        reader, self._reader, self.is_finished = self._reader, None, True
         try:
             if reader:
                 reader.finish(is_whole)

@@ -11,11 +11,14 @@ from .exchange import Exchange
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)
 _CHECK_EVERY = 1024  # bytes of text
-_CHECKS = 4  # in a row that must find repetition
+_CHECKS, _CHECKS_OF_DATA = 4, 32  # in a row that must find repetition
+_DATA_ITEM = re.compile(rb'[\]}"\d],')  # a list may rightly hold one value many times
 _NOTE = "\n\n[Loopwarden ended this reply: it was repeating itself.]"
 
 
 class Reader(ABC):
+    may_end = False
+
     def __init__(self, exchange: Exchange) -> None:
         self.exchange, self.unread = exchange, bytearray()
 
@@ -54,7 +57,7 @@ class EventReader(Reader):
     def __init__(self, exchange: Exchange, may_end: bool) -> None:
         super().__init__(exchange)
         self._api, self._stream = exchange.request.api, exchange.request.api.stream()
-        self._repetition = _Repetition() if may_end else None
+        self.may_end, self._repetition = may_end, _Repetition()
         self._is_reported = False
 
     def feed(self, data: bytes) -> bytes | None:
@@ -85,7 +88,7 @@ class EventReader(Reader):
         elif chunk.get("error") or chunk.get("type") == "error":
             self._is_reported = True
             self.exchange.report_failure(self.exchange.request.secrets.error_text(chunk, None))
-        return bool(text and self._repetition and self._repetition.goes_on_in(text))
+        return self.may_end and self._repetition.goes_on_in(text)
 
     def _report(self, is_whole: bool) -> None:
         if self._stream.last and not self._is_reported:
@@ -111,4 +114,6 @@ class _Repetition:
             del self._end[:-READ]
             checks, self._unchecked = divmod(self._unchecked, _CHECK_EVERY)
             self._found = self._found + checks if ends_in_repetition(bytes(self._end)) else 0
-        return self._found >= _CHECKS
+        if self._found < _CHECKS:
+            return False
+        return self._found >= _CHECKS_OF_DATA or not _DATA_ITEM.search(self._end[-_CHECK_EVERY:])

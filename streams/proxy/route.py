@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from aiohttp import ClientError, ClientResponse, web
 
@@ -25,12 +24,19 @@ log = logging.getLogger(__name__)
 
 _REJECTED = (400, 422)
 
+_Read = tuple[Exchange | None, Decision | None]  # of a request that was understood, and its stop
 
-class _Checked(NamedTuple):
-    exchange: Exchange | None = None  # None if the request passes unread
-    stop: Decision | None = None
-    text: bytes = b""  # of the body, decompressed
-    advised: bytes | None = None  # that text, with advice
+
+@dataclass
+class _Outgoing:
+    """A request's body. It is let go once the reply begins, since a stream may last for minutes."""
+
+    as_sent: bytes
+    decompressed: bytes = b""
+    advised: bytes | None = None
+
+    def let_go(self) -> None:
+        self.as_sent, self.decompressed, self.advised = b"", b"", None
 
 
 @dataclass(frozen=True)
@@ -42,79 +48,73 @@ class Route:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         check_target(request)
-        body = await read_as_sent(request)
-        exchange, stop, text, advised = await self._check(request, body)
+        body = _Outgoing(await read_as_sent(request))
+        exchange, stop = await self._read_if_possible(request, body)
         if exchange and stop:
             return _stopped(request, exchange, stop)
         try:
-            reply = await self._send(request, body, exchange, advised)
+            reply = await self._send(request, body, exchange)
+            reader = self._reader(exchange, reply, body.decompressed) if exchange else None
+            body.let_go()
+            return await relay(request, reply, reader)
         except (ClientError, TimeoutError) as error:
             return _unreachable(exchange, error)
-        may_end = exchange is not None and self._may_end(exchange, reply)
-        reader = exchange and _reader(exchange, reply, text, may_end)
-        del body, text, advised  # a stream may last for minutes
-        return await relay(request, reply, reader, may_end)
+        finally:
+            if exchange:
+                exchange.end()
 
-    async def _check(self, request: web.Request, body: bytes) -> _Checked:
+    async def _read_if_possible(self, request: web.Request, body: _Outgoing) -> _Read:
         if request.method != "POST" or not (api := api_at(request.path)):
-            return _Checked()
+            return None, None
         try:
-            return await self._read(request, api, await decompressed(request, body))
+            body.decompressed = await decompressed(request, body.as_sent)
+            return await self._read(request, api, body)
         except Exception as error:
             if isinstance(error, Refusal) and error.status == 413:
                 raise
             log.warning("A request could not be read, and passes unguarded", extra=cause_of(error))
-            return _Checked()
+            return None, None
 
-    async def _read(self, request: web.Request, api: Api, raw: bytes) -> _Checked:
-        body = fields(parse_json(raw))
-        asked = ModelRequest.of(request, api, body, raw, self.agent)
-        thread, news = await self.reporting.threads.follow(Conversation(body, api), asked.ids)
+    async def _read(self, request: web.Request, api: Api, body: _Outgoing) -> _Read:
+        """It adds the advice of a warning to `body`."""
+        parsed = fields(parse_json(body.decompressed))
+        asked = ModelRequest.of(request, api, parsed, body.decompressed, self.agent)
+        thread, news = await self.reporting.threads.follow(Conversation(parsed, api), asked.ids)
         exchange = Exchange(asked, thread, self.reporting)
-        decision = await self.enforcement.check(exchange, news)
-        if decision and decision.halts:
-            return _Checked(exchange, stop=decision)
-        if decision and api.list_name in body and not thread.begins_the_reply:
-            return _Checked(exchange, None, raw, with_advice(raw, api, explained(decision)))
-        return _Checked(exchange, None, raw)
+        decision = await self.enforcement.report_and_check(exchange, news)
+        if decision is None or decision.halts:
+            return exchange, decision
+        if api.list_name in parsed and not thread.begins_the_reply:
+            body.advised = with_advice(body.decompressed, api, explained(decision))
+        return exchange, None
 
     async def _send(
-        self, request: web.Request, body: bytes, exchange: Exchange | None, advised: bytes | None
+        self, request: web.Request, body: _Outgoing, exchange: Exchange | None
     ) -> ClientResponse:
         headers = request_headers(request)
         if exchange:
             ask_for_a_readable_reply(headers, exchange.request.is_streamed)
-        if advised:
+        if body.advised:
             plain = headers.copy()
             plain.popall("Content-Encoding", None)
-            reply = await self.upstream.send(request, plain, advised)
+            reply = await self.upstream.send(request, plain, body.advised)
             if reply.status not in _REJECTED:
                 return reply
             reply.close()
             log.warning("The upstream refused a request with advice, which is sent again without")
-        return await self.upstream.send(request, headers, body)
+        return await self.upstream.send(request, headers, body.as_sent)
 
-    def _may_end(self, exchange: Exchange, reply: ClientResponse) -> bool:
+    def _reader(self, exchange: Exchange, reply: ClientResponse, body: bytes) -> Reader | None:
+        exchange.cost_usd = amount(reply.headers.get("X-LiteLLM-Response-Cost"))
+        if reply.status >= 300:
+            return ErrorReader(exchange, reply.status, body) if reply.status >= 400 else None
+        # Some servers do not name the type of their events.
+        may_be_events = exchange.request.is_streamed and reply.content_type != "application/json"
+        if reply.content_type != "text/event-stream" and not may_be_events:
+            return JsonReader(exchange)
         is_plain = reply.headers.get("Content-Encoding", "identity") == "identity"
-        is_wanted = self.enforcement.ends_degenerate_replies(exchange.request.ids.agent)
-        return reply.status == 200 and _has_events(exchange, reply) and is_plain and is_wanted
-
-
-def _has_events(exchange: Exchange, reply: ClientResponse) -> bool:
-    """Some servers do not name the type."""
-    is_json = reply.content_type == "application/json"
-    return reply.content_type == "text/event-stream" or (
-        exchange.request.is_streamed and not is_json
-    )
-
-
-def _reader(exchange: Exchange, reply: ClientResponse, body: bytes, may_end: bool) -> Reader | None:
-    exchange.cost_usd = amount(reply.headers.get("X-LiteLLM-Response-Cost"))
-    if reply.status >= 400:
-        return ErrorReader(exchange, reply.status, body)
-    if reply.status >= 300:
-        return None
-    return EventReader(exchange, may_end) if _has_events(exchange, reply) else JsonReader(exchange)
+        agent = exchange.request.ids.agent
+        return EventReader(exchange, is_plain and self.enforcement.ends_degenerate_replies(agent))
 
 
 def _stopped(request: web.Request, exchange: Exchange, stop: Decision) -> web.Response:

@@ -68,9 +68,12 @@ def passed_on(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
 
 def request_headers(request: web.Request) -> CIMultiDict[str]:
     """Without our own. The length is that of the body that is sent."""
-    headers = passed_on(request.headers).items()
-    ours = ("x-loopwarden-", "content-length")
-    return CIMultiDict(each for each in headers if not each[0].lower().startswith(ours))
+    headers = CIMultiDict[str]()
+    spellings: dict[str, str] = {}  # of several that differ, aiohttp would send only the last
+    for name, value in passed_on(request.headers).items():
+        if not name.lower().startswith(("x-loopwarden-", "content-length")):
+            headers.add(spellings.setdefault(name.lower(), name), value)
+    return headers
 
 
 def ask_for_a_readable_reply(headers: CIMultiDict[str], is_streamed: bool) -> None:

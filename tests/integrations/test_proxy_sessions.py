@@ -6,7 +6,7 @@ import pytest
 
 from tests.integrations.coding_clis import Opencode
 from tests.integrations.guarded_runs import SUBTASK, TASK, WORDS
-from tests.integrations.proxied.clients import case
+from tests.integrations.proxied.clients import CLIENTS, case
 from tests.support.scripted_model import Call, Usage, if_no_tools
 
 SUMMARY = f"<state_snapshot>{TASK}: two plants are known</state_snapshot>"
@@ -88,7 +88,9 @@ def test_compaction_stays_in_one_session(proxied, client, tokens, text, settings
     assert SUMMARY in last and "All about apple" not in last
     assert done.reply.endswith("The build works.")
     assert done.actions == [] and not done.was_advised and done.user_turns == []
-    assert [*done.words.values()] == [["apple", "birch", "cedar", "daisy"]]
+    # The last result before opencode compacts reaches the model only inside a transcript.
+    last_before = [] if client is CLIENTS["opencode"] else ["birch"]
+    assert [*done.words.values()] == [["apple", *last_before, "cedar", "daisy"]]
 
 
 @pytest.mark.parametrize("client", [case("strands-short-window")])

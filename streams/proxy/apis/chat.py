@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from ....history.readers.api_streams import ChatStream, Stream
-from ....history.readers.content import Record
+from ....history.readers.content import Record, fields, first_object
 from ....history.readers.replies import Usage
 from .api import Api
 
@@ -27,6 +27,11 @@ class Chat(Api):
             "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
             "usage": _usage(Usage()),
         }
+
+    def can_end(self, stream: Stream) -> bool:
+        """Not amid Anthropic's thinking, as LiteLLM passes it on: it would lack its signature."""
+        delta = fields(first_object(stream.last.get("choices")).get("delta"))
+        return stream.is_only_text and not delta.get("thinking_blocks")
 
     def last_chunks(self, stream: Stream, reply: Record, usage: Usage) -> Iterator[Record]:
         head = {name: stream.last.get(name, reply[name]) for name in ("id", "created", "model")}

@@ -43,6 +43,12 @@ class Rig:
         prompt = prompt or [f"Mend the build of {self.name}"]
         return kind(self.proxies[first:proxies], *prompt, headers=ours | (headers or {}), **fields)
 
+    def fail(self, agent):
+        """Its next request, at a path that the proxy reads and the model does not serve."""
+        is_gemini = ":" in agent.path
+        path = agent.path.replace(":", "%3A") if is_gemini else f"{agent.path}/"
+        return self.proxies[0].post(path, agent.body(), agent.headers)
+
     def settle(self, proxies):
         """On a busy machine, one proxy may hear of another's reply late."""
         time.sleep(0.5 * (proxies > 1))

@@ -45,6 +45,15 @@ def test_a_loop_is_advised_and_stopped_until_a_person_speaks(rig, kind):
     eventually(lambda: rig.actions() == ["warn", "stop", "continue"])
 
 
+def test_one_prompt_lifts_a_stop_only_once(rig):
+    rig.replies += [LS] * 40
+    agent, rig.pause = rig.agent(Chat), PAUSE / 2
+    agent.run()
+    assert agent.say("You must use a tool").run().startswith(STOPPED)
+    rig.model.exchanges.clear()
+    assert agent.say("You must use a tool").run().startswith(STOPPED) and not rig.model.exchanges
+
+
 def test_advice_ends_when_the_agent_recovers(rig):
     rig.replies += [*[LS] * 4, *varied(5)]
     rig.pause = PAUSE

@@ -3,6 +3,8 @@
 import gzip
 import json
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 
 import openai
 import pytest
@@ -103,6 +105,17 @@ def test_tokens_are_estimated_where_a_stream_gives_none(proxy, upstream):
     assert 1000 < turn.input_tokens < 1600 and turn.output_tokens == 100 and turn.cost_usd
 
 
+def test_a_stream_that_the_client_leaves_amid_a_call_is_counted(proxy, upstream):
+    agent = agent_of(Responses, proxy, stream=True).say("some more words " * 250)
+    begun = stream_for(agent, Call("bash", {"command": "ls"})).partition(b"arguments.done")[0]
+    upstream.answer([begun, threading.Event()], headers=EVENTS)
+    with closing(HTTPConnection("127.0.0.1", proxy.port)) as link:
+        link.request("POST", agent.path, json.dumps(agent.body()), agent.headers)
+        link.getresponse().readline()
+    (turn,) = events_of(agent, proxy)
+    assert turn.text is None and turn.input_tokens > 1000
+
+
 def test_litellms_cost_is_taken(proxy, upstream):
     agent = agent_of(Chat, proxy)
     upstream.answer([whole_for(agent, "Hi")], headers=[("x-litellm-response-cost", "0.25")])
@@ -138,11 +151,12 @@ def test_openais_sdk_takes_an_ended_stream_for_whole(proxy, upstream):
     ("name", "part"),
     [
         ("coder", TABLE),
+        ("coder", json.dumps([[0] * 50] * 50)),
         ("coder", Call("write", {"text": CHANT})),
         ("tolerant", CHANT),
         ("shadowed", CHANT),
     ],
-    ids=["a table", "a call", "rule off", "shadow mode"],
+    ids=["a table", "a grid", "a call", "rule off", "shadow mode"],
 )
 def test_other_streams_are_left_alone(proxy, upstream, kind, name, part):
     agent = agent_of(kind, proxy, name, stream=True)
@@ -151,14 +165,17 @@ def test_other_streams_are_left_alone(proxy, upstream, kind, name, part):
 
 
 def test_an_error_is_a_failed_turn_that_quotes_nothing(proxy, upstream):
-    agent = agent_of(Chat, proxy)
-    error = {"type": "invalid_request_error", "message": f"Too long: {PROMPT}, for {KEY} opa***ial"}
+    agent = agent_of(Chat, proxy).say("My PIN is 42")
+    error = {
+        "type": "invalid_request_error",
+        "message": f"Too long: {PROMPT} 42, for {KEY} opa***ial",
+    }
     upstream.answer([json.dumps({"error": error}).encode()], 400)
     agent.post()
     upstream.answer([b'data: {"error": {"type": "overloaded_error"}}\n\n'], headers=EVENTS)
     agent.post()
     assert [(turn.status, turn.text) for turn in events_of(agent, proxy, 2)] == [
-        ("error", "HTTP 400 invalid_request_error Too long: … … …, for … …"),
+        ("error", "HTTP 400 invalid_request_error Too long: … … … …, for … …"),
         ("error", "overloaded_error"),
     ]
 

@@ -197,7 +197,7 @@ def test_under_a_clients_id_another_system_prompt_is_a_subagent(rig):
         rig.replies += bash(*script)
         rig.agent(Anthropic, unique("Task"), system=system, metadata=metadata).run()
     sessions = rig.sessions()
-    assert outline(sessions.pop(name)) == "- - a - - c -"
+    assert outline(sessions.pop(name)) == "- - a - person - c -"
     ((child, events),) = sessions.items()
     assert child.startswith(f"{name}/") and outline(events) == "- b -"
 
@@ -266,3 +266,87 @@ def test_history_from_before_the_proxy_is_not_judged(rig):
     rig.replies.append(bash("new"))
     agent.run()
     assert outlines(rig) == ["old - new -"]
+
+
+@with_history
+def test_a_retry_stays_apart_from_an_agent_with_the_same_history(rig, kind):
+    rig.replies += bash("a", "a")
+    one, other = rig.agent(kind).ask().answer(), rig.agent(kind).ask().answer()
+    assert rig.fail(one).status == 404
+    one.ask(), other.ask()
+    assert sorted(outlines(rig)) == ["- a -", "- a - -"]
+
+
+def test_two_chats_with_one_opening_keep_their_own_replies(rig):
+    rig.replies += ["Hello", "Good day", "One", "Other"]
+    one, other = rig.agent(Chat).ask(), rig.agent(Chat).ask()
+    one.say("Who?").ask(), other.say("Who?").ask()
+    texts = [[e.text for e in events if type(e) is ModelTurn] for events in rig.sessions().values()]
+    assert texts == [["Hello", "One"], ["Good day", "Other"]]
+
+
+def test_a_chat_that_keeps_only_prompts_and_answers(rig):
+    agent = rig.agent(Chat)
+    rig.replies += [bash("a"), "Mended.", bash("b")]
+    agent.run()
+    del agent.history[1:-1]
+    agent.say("Now the docs").run()
+    assert outlines(rig) == ["- a - person - b -"]
+
+
+def test_a_prompt_that_only_mentions_anothers_call_is_no_subagent(rig):
+    rig.replies.append(bash(TASK))
+    rig.agent(Anthropic, system="You lead").ask()
+    rig.agent(Anthropic, f"First:\n{TASK}", system="You are a stranger").run()
+    assert [events[0].parent_session_id for events in rig.sessions().values()] == [None, None]
+
+
+def test_one_summary_continues_one_session(rig):
+    rig.replies.append(summary := f"{SUMMARY} {rig.name}")
+    rig.agent(Chat, "Summarize this conversation", tools=[]).ask()
+    for job in "abc":
+        rig.agent(Chat, f"Do {job}\n{summary}").ask()
+    assert outlines(rig) == ["- -", "-", "-"]
+
+
+def test_a_new_task_under_the_same_id_is_a_person(rig):
+    name = unique("session")
+    for task in ["Mend it", "Test it", "Test it", "A summary: it was tested"]:
+        rig.replies.append(bash("a"))
+        rig.agent(Chat, task, session=name).run()
+    assert outlines(rig) == ["- a - person - a - - a - - a -"]
+
+
+def test_the_same_words_with_another_image_are_a_new_prompt(rig):
+    agent = rig.agent(Chat).ask()
+    for url in "abc":
+        agent.say([{"type": "text", "text": "Any flaw?"}, {"type": "image_url", "image_url": url}])
+        agent.ask()
+    assert outlines(rig) == ["- person - person - person -"]
+
+
+@pytest.mark.parametrize(("prompt", "turns"), [("What is the time?", 3), ("Continue", 1)])
+def test_a_person_may_ask_again_for_work(rig, prompt, turns):
+    agent = rig.agent(Chat).ask()
+    for _ in range(3):
+        rig.replies.append(bash("date"))
+        agent.say(prompt).run()
+    assert outlines(rig)[0].count("person") == turns
+
+
+def test_a_person_who_asks_for_a_summary_is_heard_afterwards(rig):
+    rig.agent(Chat).ask().say("Summarize our conversation").ask().say("Thanks, go on").ask()
+    assert outlines(rig) == ["- - person -"]
+
+
+def test_an_id_that_changes_with_every_request(rig):
+    agent = rig.agent(Chat, headers={"X-LiteLLM-Trace-Id": unique("trace")})
+    rig.replies += bash("a", "b")
+    while agent.ask().calls:
+        agent.answer().headers["X-LiteLLM-Trace-Id"] = unique("trace")
+    assert outlines(rig) == ["- a - b -"]
+
+
+def test_a_persons_observation_is_no_result(rig):
+    rig.agent(Chat).ask().say("Observation: the patient has a rash").ask()
+    assert outlines(rig) == ["- -"]
