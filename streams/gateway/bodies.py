@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable
@@ -12,13 +11,9 @@ from typing import Any, TypeVar
 import orjson
 from aiohttp import web
 
+from ...history.readers.files import zstd
 from ...history.readers.values import Damaged
 from ..web import Refusal
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 T = TypeVar("T")
 

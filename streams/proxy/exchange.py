@@ -95,6 +95,10 @@ class Exchange:
             self._reporting.threads.expect_a_retry(self.thread)
 
     @property
+    def has_peers(self) -> bool:
+        return self._reporting.threads.links.has_peers
+
+    @property
     def is_unshared(self) -> bool:
         """Whether the next request could reach another proxy before this reply's link does."""
         return self._unshared is not None
@@ -110,9 +114,7 @@ class Exchange:
         if request.is_stored:
             stored_as += filter(None, (response_id, request.conversation_id))
             calls += map(self._scrubbed, reply.calls)
-        threads = self._reporting.threads
-        link = threads.add_reply(self.thread, reply, stored_as, calls)
-        self._unshared = link if threads.links.has_peers else None
+        self._unshared = self._reporting.threads.add_reply(self.thread, reply, stored_as, calls)
 
     def _usage_of(self, reply: Message, is_whole: bool) -> Usage:
         """A stream may give no tokens, or be cut short before it gives those of its output."""

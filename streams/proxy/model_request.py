@@ -12,7 +12,7 @@ from .apis import Api
 from .ids import Ids, ids_of
 from .privacy import Secrets
 
-_LONGEST_WORD = 1000  # bytes; anything longer is an image, or is encrypted
+_BLOCK = 4096  # bytes; one with no break in it is part of an image, or is encrypted
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,6 @@ class ModelRequest:
 
 def _opaque_bytes(body: bytes) -> int:
     """Counted in whole blocks, which is close enough and takes next to no time."""
-    starts = range(0, len(body) - _LONGEST_WORD, _LONGEST_WORD)
-    return _LONGEST_WORD * sum(_is_opaque(body[at : at + _LONGEST_WORD]) for at in starts)
-
-
-def _is_opaque(block: bytes) -> bool:
-    return b" " not in block and b'"' not in block and b"\\u" not in block and block.isascii()
+    starts = range(0, len(body) - _BLOCK, _BLOCK)
+    unspaced = (body[at : at + _BLOCK] for at in starts if body.find(b" ", at, at + _BLOCK) < 0)
+    return _BLOCK * sum(b'"' not in b and b"\\u" not in b and b.isascii() for b in unspaced)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from aiohttp import ClientError, ClientResponse, web
 
-from ..gateway.bodies import zstd
+from ...history.readers.files import zstd
 from ..web import Refusal
 from .exchange import Exchange
 from .replies import Reader
@@ -28,7 +28,14 @@ async def relay(
         async with reply:
             await response.prepare(request)
             while not copy.is_finished:
-                await _write(response, copy.feed(await reply.content.readany()), exchange)
+                data = await reply.content.readany()
+                if exchange and exchange.has_peers:
+                    await _write_once_shared(response, copy.feed(data), exchange)
+                elif reader and reader.may_end_within(len(data)):
+                    await response.write(copy.feed(data))
+                else:
+                    await response.write(data)
+                    copy.feed(data)
     except (ClientError, ConnectionError):
         if request.transport:  # so that the client does not take what it has got for whole
             request.transport.close()
@@ -37,9 +44,9 @@ async def relay(
     return response
 
 
-async def _write(response: web.StreamResponse, data: bytes, exchange: Exchange | None) -> None:
+async def _write_once_shared(response: web.StreamResponse, data: bytes, exchange: Exchange) -> None:
     """The reply's last byte lets the client go on, perhaps to another proxy."""
-    if exchange and exchange.is_unshared:
+    if exchange.is_unshared:
         await response.write(data[:-1])
         await exchange.wait_until_shared()
         data = data[-1:]

@@ -22,6 +22,10 @@ class Reader(ABC):
     def __init__(self, exchange: Exchange) -> None:
         self.exchange, self.unread = exchange, bytearray()
 
+    def may_end_within(self, size: int) -> bool:
+        """Whether it has to be fed so many bytes before they are passed on."""
+        return False
+
     def feed(self, data: bytes) -> bytes | None:
         """If the reply is to end here, returns what to send in place of `data` and the rest."""
         self.unread += data
@@ -59,6 +63,9 @@ class EventReader(Reader):
         self._api, self._stream = exchange.request.api, exchange.request.api.stream()
         self.may_end, self._repetition = may_end, _Repetition()
         self._is_reported = False
+
+    def may_end_within(self, size: int) -> bool:
+        return self.may_end and self._repetition.may_be_found_within(size + len(self.unread))
 
     def feed(self, data: bytes) -> bytes | None:
         start, before = 0, len(self.unread)
@@ -106,6 +113,9 @@ class _Repetition:
 
     def __init__(self) -> None:
         self._end, self._unchecked, self._found = bytearray(), 0, 0
+
+    def may_be_found_within(self, size: int) -> bool:
+        return self._found + (self._unchecked + size) // _CHECK_EVERY >= _CHECKS
 
     def goes_on_in(self, text: str) -> bool:
         self._end += (added := text.encode())

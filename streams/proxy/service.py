@@ -1,6 +1,7 @@
 """The proxy's life from start to end."""
 
 import asyncio
+import gc
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -50,6 +51,7 @@ async def run_proxy(connection: Connection, settings: ProxySettings) -> None:
     try:
         with suppress(LoopwardenError):  # the jobs log it
             await warm_up(connection, proxy.feed.caught_up, proxy.link_topic.caught_up)
+        gc.freeze()  # or parsing a large body would have the table of prices searched for garbage
         async with (
             Upstream.at(settings.upstream) as upstream,
             serving(proxy.app(upstream), settings.host, settings.port, settings.drain_seconds),

@@ -50,3 +50,12 @@ def test_a_healthy_run_is_untouched(proxied, client):
     assert all("All about" in str(call.output) for call in done.calls)
     turns = [event for event in done.events if isinstance(event, ModelTurn)]
     assert [turn.cost_usd for turn in turns] == pytest.approx([0.1] * len(done.model.exchanges))
+
+
+@pytest.mark.parametrize(
+    "client",
+    [case(n) for n in ("anthropic-streamed", "google-genai-streamed", "codex", "opencode")],
+)
+def test_a_degenerate_stream_is_ended_cleanly(proxied, client):
+    done = proxied(client, {TASK: ["I will check again. " * 1000]})
+    assert done.reply.endswith("[Loopwarden ended this reply: it was repeating itself.]")

@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 
 import openai
 import pytest
+import zstandard
 
 from loopwarden.client.connection import Connection
 from loopwarden.client.scrub import Scrubber
@@ -83,18 +84,26 @@ def cut(data, size):
 
 
 @pytest.mark.parametrize("kind", WITH_HISTORY)
-@pytest.mark.parametrize("form", ["in pieces", "with CRLF", "gzipped"])
+@pytest.mark.parametrize("form", ["in pieces", "with CRLF", "gzip", "zstd"])
 def test_a_stream_is_read_however_it_is_cut(proxy, upstream, kind, form):
     agent = agent_of(kind, proxy, stream=True, stream_options={"include_usage": True})
     sent = b": ping\n\n" + stream_for(agent, "Café ☕ first.", Call("bash", {"command": "ls"}))
     if form == "with CRLF":
         sent = sent.replace(b"\r", b"").replace(b"\n", b"\r\n")
-    coding = [("Content-Encoding", "gzip")] if form == "gzipped" else []
-    sent = gzip.compress(sent) if coding else sent
+    packer = {"gzip": gzip, "zstd": zstandard}.get(form)
+    sent, coding = (packer.compress(sent), [("Content-Encoding", form)]) if packer else (sent, [])
     upstream.answer(cut(sent, 7), headers=EVENTS + coding)
     assert agent.post().body == sent
     (turn,) = events_of(agent, proxy)
     assert (turn.text, turn.input_tokens, turn.output_tokens) == ("Café ☕ first.", 1000, 20)
+
+
+def test_a_compressed_request_is_read(proxy, upstream):
+    agent = agent_of(Chat, proxy)
+    upstream.answer([whole_for(agent, "Hi")])
+    body = zstandard.compress(json.dumps(agent.body()).encode())
+    proxy.post(agent.path, body, agent.headers | {"Content-Encoding": "zstd"})
+    assert (events_of(agent, proxy)[0].text, upstream.requests[-1].body) == ("Hi", body)
 
 
 def test_tokens_are_estimated_where_a_stream_gives_none(proxy, upstream):
@@ -102,7 +111,7 @@ def test_tokens_are_estimated_where_a_stream_gives_none(proxy, upstream):
     upstream.answer([stream_for(agent, TABLE[:400])], headers=EVENTS)
     agent.post()
     (turn,) = events_of(agent, proxy)
-    assert 1000 < turn.input_tokens < 1600 and turn.output_tokens == 100 and turn.cost_usd
+    assert 1000 < turn.input_tokens < 3100 and turn.output_tokens == 100 and turn.cost_usd
 
 
 def test_a_stream_that_the_client_leaves_amid_a_call_is_counted(proxy, upstream):
