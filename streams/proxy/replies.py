@@ -20,7 +20,8 @@ class Reader(ABC):
     may_end = False
 
     def __init__(self, exchange: Exchange) -> None:
-        self.exchange, self.unread = exchange, bytearray()
+        self.exchange = exchange
+        self.unread: bytearray = bytearray()
 
     def may_end_within(self, size: int) -> bool:
         """Whether it has to be fed so many bytes before they are passed on."""
