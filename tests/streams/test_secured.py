@@ -14,6 +14,8 @@ from loopwarden.client.connection import Connection
 from loopwarden.schemas import encode
 from loopwarden.streams.broker import LocalBroker, free_port
 from tests.support.kafka import decisions, eventually, looping
+from tests.support.model_proxy import Chat, Proxy
+from tests.support.scripted_model import ScriptedModel
 from tests.support.workers import Worker, drain
 
 PROTOCOLS = "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
@@ -83,7 +85,7 @@ def kafka_commands():
 
 
 def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
-    env, tried = secured[1], {"worker", "watch", "gateway", "fleet"}
+    env, tried = secured[1], {"worker", "watch", "gateway", "fleet", "proxy"}
 
     def run(*arguments, code=0, **options):
         done = cli(*arguments, env=env, **options)
@@ -100,11 +102,15 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
     watch = spawn("watch", "--from-beginning", "--json", env=env)
     spawn("gateway", "--port", gateway, env=env)
     spawn("fleet", "--port", fleet, env=env)
+    proxy, nowhere = Proxy(connection), f"http://127.0.0.1:{free_port()}"
+    spawn("proxy", "--port", proxy.port, "--upstream", nowhere, env=env)
     run("send", "-", input=b"\n".join(map(encode, looping("sent"))).decode())
     eventually(lambda: answers(gateway, "/healthz") and answers(fleet, "/readyz"))
     assert answers(gateway, "/v1/events", b"[%s]" % b",".join(map(encode, looping("posted"))))
     assert "ok      workers" in run("doctor", "--since", "0s")
     run("stop", "by-hand")
+    agent = Chat([proxy.wait_until_guarding()], headers={"X-Loopwarden-Session": "by-hand"})
+    eventually(lambda: b"Loopwarden stopped" in agent.post().body)
     run("pardon", "sent")
     loop, bound = tmp_path / "loop", ("--max-iterations", 1)
     step = sys.executable, "-c", "print('draft')"
@@ -133,3 +139,11 @@ def test_every_kafka_command(secured, connection, spawn, cli, tmp_path):
 )
 def test_a_worker_that_is_refused_says_why_and_exits(secured, spawn, change, cause):
     assert cause in Worker(spawn, env=secured[1] | change).last_words()
+
+
+def test_a_proxy_that_is_refused_says_why_and_forwards(secured, connection, spawn):
+    proxy, env = Proxy(connection), secured[1] | {"LOOPWARDEN_SASL_PASSWORD": "wrong"}
+    with ScriptedModel({"Mend": []}) as model:
+        process = spawn("proxy", "--port", proxy.port, "--upstream", model.url, env=env)
+        assert Chat([proxy.wait_until_guarding(False)]).run() == "Done."
+    eventually(lambda: "refused the SASL login" in process.err())

@@ -76,7 +76,7 @@ class Rig:
         return [each.action for each in decisions(self.connection) if each.agent == self.name]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_rig(broker, tmp_path_factory):
     rig, folder = (
         Rig(Connection(broker=broker, prefix=unique("test"))),
