@@ -59,9 +59,9 @@ class Cursor:
                 client.seek(partition, max(self.offsets[number] - look_back, firsts[number]))
             yield Reading(self, client, found, ends)
 
-    def move_past(self, records: list[Record]) -> None:
-        for record in records:
-            self.offsets[record.partition] = max(self.offsets[record.partition], record.offset + 1)
+    def move_to(self, partition: int, offset: int) -> None:
+        """Forward only, since a reading may begin with earlier records."""
+        self.offsets[partition] = max(self.offsets[partition], offset)
 
     async def _assign(self, client: AIOKafkaConsumer) -> list[TopicPartition]:
         try:
@@ -136,10 +136,8 @@ class Reading:
 
     async def advance(self) -> None:
         """Move the cursor past all that has been fetched."""
-        offsets = self._cursor.offsets
         for partition in self._client.assignment():
-            position = await self._client.position(partition)
-            offsets[partition.partition] = max(offsets[partition.partition], position)
+            self._cursor.move_to(partition.partition, await self._client.position(partition))
 
     async def is_behind(self) -> bool:
         """Whether Kafka had more records than the last fetch brought."""

@@ -86,7 +86,8 @@ class Alerter:
                     if not active():
                         return
                     alerted = await self._forward(http, self._unseen(records, cursor), down())
-                    cursor.move_past(records)
+                    for record in records:
+                        cursor.move_to(record.partition, record.offset + 1)
                     if alerted:
                         await place.save()
                     if alerted and self.kind == "slack":
