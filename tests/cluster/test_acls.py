@@ -236,6 +236,15 @@ def test_a_missing_right_is_named(
     assert "Traceback" not in done.stderr and "Kafka is away" not in done.stderr
 
 
+def test_status_names_the_right_to_read_totals(logins, topics, connection, spawn, cli):
+    Worker(spawn).ready()
+    send(connection, looping("run"))
+    eventually(lambda: records(connection, topics.totals))
+    done = cli("status", env=logins.grant("operator", without=["Read totals"]))
+    assert done.returncode == 1
+    assert f"Kafka denies Read on the topic {topics.totals}" in done.stderr
+
+
 def test_a_reader_does_not_make_the_broker_create_a_deleted_topic(connection, topics, caplog):
     with Subscriber(connection) as subscriber:
         assert subscriber.wait_ready(60)
