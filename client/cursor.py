@@ -19,8 +19,8 @@ from aiokafka.errors import OffsetOutOfRangeError
 from ..schemas.errors import LoopwardenError
 from .connection import Connection
 from .kafka import KafkaUnavailable, Record, consumer, partitions_of
+from .metadata import topic_id
 from .problems import ProblemLog, Refused
-from .topic_ids import topic_id
 
 log = logging.getLogger(__name__)
 

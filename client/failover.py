@@ -27,7 +27,8 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 
 from ..schemas.errors import LoopwardenError
 from .connection import Connection
-from .reach import fetch_metadata, metadata_request
+from .metadata import Leaders, metadata_request
+from .reach import fetch_metadata
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def with_failover(client: Any, connection: Connection) -> None:
 
 class FailoverClient(AIOKafkaClient):
     def _set_up(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._leaders = connection, Leaders()
         self._connecting: dict[tuple[int, Any], asyncio.Task[Any]] = {}
         self._probes: dict[int, asyncio.Task[None]] = {}
         self._watching: asyncio.Task[None] | None = None
@@ -103,6 +104,7 @@ class FailoverClient(AIOKafkaClient):
         except LoopwardenError:
             cluster_metadata.failed_update(None)
             return False
+        self._leaders.correct(metadata)
         cluster_metadata.update_metadata(metadata)
         return True
 

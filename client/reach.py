@@ -17,10 +17,10 @@ from aiokafka.errors import (
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
 )
-from aiokafka.protocol.metadata import MetadataRequest
 
 from ..schemas.errors import LoopwardenError
 from .connection import Connection
+from .metadata import metadata_request
 from .problems import Refused
 
 PATIENCE_SECONDS = 10.0  # to wait for a Kafka that is not there yet
@@ -59,11 +59,6 @@ async def wait_for_kafka(
                 raise
             on_wait(error.cause)
         await asyncio.sleep(0.5)
-
-
-def metadata_request(topics: list[str] | None) -> MetadataRequest:
-    """aiokafka's own requests let a broker create missing topics, with the broker's settings."""
-    return MetadataRequest(topics, allow_auto_topic_creation=False)
 
 
 async def fetch_metadata(connection: Connection, topics: list[str] | None, **options: Any) -> Any:

@@ -20,7 +20,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.utils.futures import maybe_async
 
-from ...client.topic_ids import topic_id
+from ...client.metadata import topic_id
 from .batches import Batch, InputProgress, split
 from .input_topic import Loss
 from .outbox import Producer

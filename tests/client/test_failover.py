@@ -12,7 +12,7 @@ from benchmarks.cluster import frozen
 from loopwarden.client.connection import Connection
 from loopwarden.client.failover import FailoverClient, silent_brokers
 from loopwarden.client.kafka import consumer, producer
-from loopwarden.client.topic_ids import topic_id
+from loopwarden.client.metadata import metadata_request, topic_id
 from loopwarden.client.topics import ensure_topics
 from loopwarden.streams.broker import LocalBroker, free_port
 from tests.support.kafka import eventually
@@ -34,6 +34,12 @@ async def test_hung_addresses_do_not_keep_a_client_from_the_one_that_answers(con
             events, control = connection.topics.events, connection.topics.control
             assert len({await topic_id(client, name) for name in (events, control, events)}) == 2
             assert await topic_id(client, f"{events}-missing") is None
+
+
+def test_a_broker_without_topic_ids_is_asked_in_an_older_version():
+    request = metadata_request(["events"]).prepare({3: (0, 9)})
+    assert request.API_VERSION == 5
+    assert request.to_object() == {"topics": ["events"], "allow_auto_topic_creation": False}
 
 
 async def test_a_hung_broker_is_named_and_gets_the_record_once_it_wakes(tmp_path, caplog):

@@ -13,7 +13,7 @@ from benchmarks.cluster import frozen, local_cluster
 from benchmarks.hung_broker import Deployment
 from benchmarks.worker_rig import flags
 from loopwarden.client.connection import Connection
-from loopwarden.client.kafka import admin
+from loopwarden.client.kafka import admin, consumer, partitions_of, producer
 from loopwarden.client.topics import DEFAULT_PARTITIONS, Layout, ensure_topics
 from loopwarden.schemas import encode
 from loopwarden.streams.status import read_lag
@@ -67,6 +67,34 @@ async def test_a_broker_that_is_not_the_coordinator_does_not_pass_for_no_offsets
             other = await client.find_coordinator(group) % 3 + 1
             with pytest.raises(NotCoordinatorForGroupError):
                 await client.list_consumer_group_offsets(group, other)
+
+
+async def test_clients_do_not_go_back_to_a_leader_that_has_been_replaced():
+    with local_cluster() as cluster:
+        connection = Connection(broker=cluster.address)
+        await ensure_topics(connection, Layout(partitions=1))
+        topic = connection.topics.events
+        replaced = cluster.leader(topic)
+        async with (
+            producer(connection) as writer,
+            consumer(connection, auto_offset_reset="none") as reader,
+        ):
+            reader.seek(*await partitions_of(reader, topic), 0)
+            await writer.send_and_wait(topic, b"before")
+            assert (await reader.getone()).value == b"before"
+            with ExitStack() as others_hang:
+                with frozen(replaced):
+                    for _ in range(2):  # the first may also reach the old leader, when it wakes
+                        await writer.send_and_wait(topic, b"to the new leader")
+                        assert (await reader.getone()).value == b"to the new leader"
+                    for broker in {*cluster.brokers} - {replaced}:
+                        others_hang.enter_context(frozen(broker))
+                # Only the old leader answers now, and nobody can tell it that it was replaced.
+                written = await writer.send(topic, b"after")
+                read = asyncio.create_task(reader.getone())
+                await asyncio.sleep(15)
+            assert (await written).offset == 3
+            assert (await read).value == b"after"
 
 
 async def test_a_session_does_not_expire_while_its_events_wait_for_a_copy(spawn, tmp_path):
