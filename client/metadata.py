@@ -12,7 +12,13 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.protocol.abstract import AbstractType
-from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.api import (
+    Request,
+    RequestHeader_v2,
+    RequestStruct,
+    Response,
+    ResponseHeader_v1,
+)
 from aiokafka.protocol.metadata import MetadataRequest, MetadataRequestStruct, MetadataResponse_v5
 from aiokafka.protocol.types import (
     Boolean,
@@ -21,12 +27,11 @@ from aiokafka.protocol.types import (
     Int16,
     Int32,
     Schema,
-    TaggedFields,
+    UnsignedVarInt32,
 )
 
 _NO_ID, _NO_LEADER = bytes(16), -1
 _TEXT = CompactString("utf-8")
-_TAGS = "tags", TaggedFields
 
 
 def metadata_request(topics: list[str] | None) -> Request[Any]:
@@ -89,6 +94,23 @@ class _Uuid(AbstractType[bytes]):
         return data.read(len(_NO_ID))
 
 
+class _Tags(AbstractType[None]):
+    """Optional fields, which we neither send nor read. aiokafka 0.15 has no type for them."""
+
+    @classmethod
+    def encode(cls, value: None) -> bytes:
+        return UnsignedVarInt32.encode(0)
+
+    @classmethod
+    def decode(cls, data: BytesIO) -> None:
+        for _ in range(UnsignedVarInt32.decode(data)):
+            _, size = UnsignedVarInt32.decode(data), UnsignedVarInt32.decode(data)
+            data.read(size)
+
+
+_TAGS = "tags", _Tags
+
+
 class _Response(Response):
     API_KEY, API_VERSION = 3, 10  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
     _BROKER = Schema(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)
@@ -123,13 +145,19 @@ class _Response(Response):
 
 
 class _Request(RequestStruct):
-    API_KEY, API_VERSION, FLEXIBLE_VERSION = 3, 10, True
+    API_KEY, API_VERSION = 3, 10
     RESPONSE_TYPE = _Response
     SCHEMA = Schema(
         ("topics", CompactArray(("id", _Uuid), ("name", _TEXT), _TAGS)),
         *((flag, Boolean) for flag in ("create", "cluster_operations", "topic_operations")),
         _TAGS,
     )
+
+    def build_request_header(self, correlation_id: int, client_id: str) -> RequestHeader_v2:
+        return RequestHeader_v2(self, correlation_id, client_id)
+
+    def parse_response_header(self, read_buffer: BytesIO | bytes) -> ResponseHeader_v1:
+        return ResponseHeader_v1.decode(read_buffer)
 
 
 class _MetadataRequest(Request[MetadataRequestStruct | _Request]):
@@ -142,5 +170,5 @@ class _MetadataRequest(Request[MetadataRequestStruct | _Request]):
         if request_struct_class is not _Request:
             older = MetadataRequest(self._topics, allow_auto_topic_creation=False)
             return older.build(request_struct_class)
-        topics = self._topics and [(_NO_ID, topic, {}) for topic in self._topics]
-        return _Request(topics, False, False, False, {})
+        topics = self._topics and [(_NO_ID, topic, None) for topic in self._topics]
+        return _Request(topics, False, False, False, None)

@@ -21,7 +21,7 @@ from aiokafka.errors import (
     RecordListTooLargeError,
     TopicAuthorizationFailedError,
 )
-from aiokafka.producer.message_accumulator import BatchBuilder, MessageBatch
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.sender import SendProduceReqHandler
 from aiokafka.record.memory_records import MemoryRecords
 
@@ -109,7 +109,9 @@ class _Resender:
         return values
 
     def _new_batch(self, like: Any, compression: int) -> Any:
-        return MessageBatch(like.tp, BatchBuilder(_NO_LIMIT, compression), like._ttl, 0)
+        """The queue makes it, since its arguments differ between aiokafka's releases."""
+        self._queue._append_batch(BatchBuilder(_NO_LIMIT, compression), like.tp)
+        return self._queue._batches[like.tp].pop()
 
 
 def _append(batch: Any, record: Any, value: bytes | None) -> asyncio.Future[Any]:

@@ -1,5 +1,6 @@
 """`loopwarden-client`, built and installed as a user would, in environments of its own."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -7,8 +8,12 @@ import zipfile
 
 import pytest
 
+from loopwarden.client.topics import Layout, ensure_topics
 from tests.support.docs import ROOT, env_for
+from tests.support.kafka import records
 from tests.support.processes import environment
+
+AIOKAFKAS = "aiokafka==0.14.0", "aiokafka>=0.15"
 
 LOOP = """
 import sys, time
@@ -22,6 +27,14 @@ with getattr(client, sys.argv[1])().start() as run:
             time.sleep(0.1)
     except client.AgentStopped as stopped:
         print(stopped.decision.strategy)
+"""
+
+OVER_THE_TOPICS_LIMIT = """
+import secrets
+from loopwarden.client import Emitter
+
+with Emitter() as emitter:
+    emitter.session("large").tool_call("cat", {}, secrets.token_hex(100_000))
 """
 
 EVERYTHING_ELSE = """
@@ -125,7 +138,7 @@ def test_a_missing_extra_is_named(python, code, extra):
     assert f"loopwarden-client[{extra}]" in last_line
 
 
-@pytest.mark.parametrize("aiokafka", ["aiokafka==0.14.0", "aiokafka>=0.15"])
+@pytest.mark.parametrize("aiokafka", AIOKAFKAS)
 def test_a_loop_is_stopped_through_kafka(wheel, aiokafka, connection, spawn, tmp_path):
     python = installed(tmp_path / "venv", f"{wheel}[kafka]", aiokafka)
     options = {"env": env_for(connection), "cwd": tmp_path}
@@ -133,6 +146,15 @@ def test_a_loop_is_stopped_through_kafka(wheel, aiokafka, connection, spawn, tmp
     checked(python, "-c", first, **options)  # it creates the topics
     spawn("worker")
     assert checked(python, "-c", LOOP, "FleetSupervisor", **options) == "exact_repeat\n"
+
+
+@pytest.mark.parametrize("aiokafka", AIOKAFKAS)
+def test_an_event_is_cut_down_to_the_topics_limit(wheel, aiokafka, connection, tmp_path):
+    python = installed(tmp_path / "venv", f"{wheel}[kafka]", aiokafka)
+    asyncio.run(ensure_topics(connection, Layout(config={"max.message.bytes": "65536"})))
+    checked(python, "-c", OVER_THE_TOPICS_LIMIT, env=env_for(connection), cwd=tmp_path)
+    (record,) = records(connection, connection.topics.events)
+    assert record.key == b"large" and len(record.value) < 200_000
 
 
 @pytest.mark.parametrize("extra", ["langchain", "openai-agents", "pydantic-ai"])
