@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ..schemas.events import Event, Hold, Probe
+from ..schemas.events import Event, Hold, Probe, Review
 from ..schemas.policy import Policy
 from .result import EventResult
 from .state.holds import Holds
@@ -50,7 +50,7 @@ class SessionProcessor:
         if type(event) is Hold:
             self.holds.apply(event, at)
             return EventResult()
-        if type(event) is Probe:
+        if type(event) is Probe or type(event) is Review:
             return EventResult()
         stored = session = self.sessions.get(event.session_id)
         if session is None or at is not None:

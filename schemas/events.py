@@ -188,11 +188,23 @@ class Probe(Event, kw_only=True, tag="probe"):
     session_id: Annotated[str, Meta(pattern=f"^{PROBE_PREFIX}", max_length=512)]
 
 
+class Review(Event, kw_only=True, tag="review"):
+    """A person says whether a stop, or one in shadow mode, was right. It lifts no stop.
+
+    Of several reviews of one stop, the last holds.
+    """
+
+    decision_id: SessionId
+    verdict: Literal["right", "wrong"]
+    reason: Note | None = None
+    stopped_at: Timestamp | None = None  # the log's time for the stop's cause, which dates the run
+
+
 EVENT_TYPES: dict[str, type[Event]] = {
     str(kind.__struct_config__.tag): kind
     for kind in (
         *(ToolCall, ModelTurn, UserTurn, SessionStart, Checkpoint, Resume, Pardon, SessionEnd),
-        *(Stop, Tick, Family, Hold, Probe),
+        *(Stop, Tick, Family, Hold, Probe, Review),
     )
 }
 

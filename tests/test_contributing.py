@@ -96,7 +96,7 @@ print(Scrubber().event(event).summary, Scrubber(private=True).event(event).summa
 def test_an_event_type_takes_three_files(copy):
     definition = 'class Compaction(Event, kw_only=True, tag="compaction"):\n    summary: Any = None'
     copy.replace("schemas/events.py", "\nEVENT_TYPES:", f"\n{definition}\n\n\nEVENT_TYPES:")
-    copy.replace("schemas/events.py", "Hold, Probe),", "Hold, Probe, Compaction),")
+    copy.replace("schemas/events.py", "Probe, Review),", "Probe, Review, Compaction),")
     handler = "def forget_outputs(context, event):\n    context.session.memory.forget_outputs()\n"
     copy.append("detectors/handlers.py", handler)
     table = "detectors/transitions.py"

@@ -11,7 +11,7 @@ from loopwarden.detectors.progress.turns import TURN_RULES
 from loopwarden.detectors.rules import LABELS
 from loopwarden.detectors.transitions import TRANSITIONS
 from loopwarden.schemas import InvalidEvent, Policy, event_from
-from loopwarden.schemas.events import EVENT_TYPES, Hold, Probe
+from loopwarden.schemas.events import EVENT_TYPES, Hold, Probe, Review
 from tests.detectors.scenarios import HEALTHY, STUCK, steps
 from tests.support.data import ROOT
 from tests.support.random_logs import POLICIES, random_log
@@ -24,7 +24,7 @@ def results(*steps, policy=None):
 
 
 def test_every_type_of_event_of_a_session_has_a_row():
-    assert {*EVENT_TYPES.values()} - TRANSITIONS.keys() == {Hold, Probe}
+    assert {*EVENT_TYPES.values()} - TRANSITIONS.keys() == {Hold, Probe, Review}
 
 
 def test_it_says_which_events_were_accepted():

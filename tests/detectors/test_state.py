@@ -76,6 +76,8 @@ any_step = st.fixed_dictionaries(
         "type": st.sampled_from([*["tool_call"] * 20, *EVENT_TYPES]),
         "tool": st.sampled_from(["search", "send", "sleep"]),
         "kind": st.just("outage"),
+        "decision_id": st.just("d"),
+        "verdict": st.just("wrong"),
     },
     optional={
         **dict.fromkeys(["args", "output", "state"], few),

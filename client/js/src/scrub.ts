@@ -23,13 +23,13 @@ export interface ScrubOptions {
 /** The fields that hold text and are sent as they are: `schemas/vectors/metadata.json`. */
 export const METADATA: ReadonlySet<string> = new Set(
   [
-    "session_id parent_session_id id run_id agent tool model provider",
+    "session_id parent_session_id id run_id decision_id agent tool model provider",
     "contract metrics permits scope",
   ].flatMap((names) => names.split(" ")),
 );
 
 // These are checked against fixed forms, which a pattern for secrets must not spoil.
-const CHOICES = new Set(["type", "status", "outcome", "ts"]);
+const CHOICES = new Set(["type", "status", "outcome", "verdict", "ts"]);
 const CHECKPOINT_BYTES = 2 ** 19; // a contract has to see the whole of a checkpoint's output
 const PROCESS_KEY = randomBytes(32);
 const LEAST_BYTES = 1024;
