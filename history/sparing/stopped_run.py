@@ -1,0 +1,18 @@
+"""A stop, and where the events of its run are."""
+
+from msgspec import Struct
+
+
+class StoppedRun(Struct, frozen=True):
+    """All times are the log's."""
+
+    decision_id: str
+    session_id: str
+    run_id: str | None
+    agent: str | None
+    strategy: str
+    shadow: bool
+    partition: int
+    began_at: float  # of the run's first event
+    stopped_at: float  # of the event that caused the stop
+    last_at: float  # of the run's last event so far
