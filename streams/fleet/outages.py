@@ -8,12 +8,13 @@ tells nobody, because the callers who would prove it wrong may not have been hea
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 
 from ...detectors.rules import LOOP_STRATEGIES
 from ...schemas.events import WHOLE_FLEET, Hold
 from ...schemas.text import printable
 from ..stats.reports import ToolOutcome
-from .callers import Alike, Callers
+from .callers import Alike, Callers, Failure
 from .errors import signature
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents, Outage
 from .sessions import MAX_RECENT, SessionIndex
@@ -24,6 +25,7 @@ SUSPECTED_SECONDS = 20.0  # the longest that a suspicion holds back stops
 CONFIRM_SECONDS = 3.0  # and the shortest that it lasts before it is announced
 QUIET_SECONDS = 5.0  # an outage ends after this long with successes and without its error
 MAX_OUTAGES = 100
+_MAX_RECOVERED = 1000  # tools for which the end of the last outage is kept
 _MAX_NAMED = 5  # stopped sessions, in an announcement
 
 
@@ -33,9 +35,10 @@ class _Watch:
 
     began: float
     failed_at: float = 0.0
-    successes: int = 0  # since `failed_at`
+    successes: int = 0  # since `failed_at`, of sessions that had been failing
     held_at: float = 0.0
-    sessions: int = 0
+    sessions: int = 0  # that are failing, and have not ended
+    ended: int = 0  # that have ended since they failed
 
 
 class Outages:
@@ -49,7 +52,8 @@ class Outages:
     ) -> None:
         self.threshold, self.window = threshold, window
         self._incidents, self._totals, self._sessions = incidents, totals, sessions
-        self._callers = defaultdict[str, Callers](Callers)  # by tool, like the next two
+        # These three are by tool.
+        self._callers = defaultdict[str, Callers](lambda: Callers(window))
         self._suspected_at: dict[str, float] = {}
         self._watches: dict[str, _Watch] = {}
 
@@ -59,13 +63,17 @@ class Outages:
         for tool, times in successes.items():
             self._callers[tool].add_successes(times)
         for outcome in outcomes:
-            if outcome.at > self._incidents.recovered.get(outcome.tool, 0.0):
-                self._callers[outcome.tool].add_outcome(outcome)
+            if outcome.at > (recovered_at := self._recovered_at(outcome.tool)):
+                self._callers[outcome.tool].add_outcome(outcome, recovered_at)
                 self._note(outcome)
 
     def sessions(self, tool: str) -> int:
-        """How many sessions are failing in this tool's outage; 0 if it has none."""
+        """How many sessions are failing in this tool's outage, and have not ended."""
         return self._watches[tool].sessions if tool in self._watches else 0
+
+    def ended(self, tool: str) -> int:
+        """How many more have failed in it within the window, and then ended."""
+        return self._watches[tool].ended if tool in self._watches else 0
 
     def step(self, now: float) -> list[Hold]:
         """Announce what has begun or ended, and return the holds for every partition."""
@@ -88,8 +96,14 @@ class Outages:
             callers.forget_before(time)
             if not callers:
                 del self._callers[tool]
-        recovered = self._incidents.recovered
-        self._incidents.recovered = {tool: at for tool, at in recovered.items() if at >= time}
+
+    def _recovered_at(self, tool: str) -> float:
+        return self._incidents.recovered.get(tool, 0.0)
+
+    def _has_ended(self, failure: Failure) -> bool:
+        """Whether the run that made this call has ended."""
+        session = self._sessions.by_id.get(failure.session_id)
+        return session is not None and (bool(session.outcome) or session.began_at > failure.at)
 
     def _commonest(self, tool: str) -> Alike:
         return self._callers[tool].commonest(lambda: self._totals.callers(tool))
@@ -114,12 +128,13 @@ class Outages:
         return []
 
     def _begin(self, tool: str, alike: Alike, now: float) -> None:
-        since, few = alike.since, alike.size < self.threshold
+        since, few = self._callers[tool].began(alike), alike.size < self.threshold
         outage = self._incidents.outages[tool] = Outage(since, alike.signature, alike.example, few)
         self._watches[tool] = _Watch(began=since, failed_at=now)
         self._suspected_at.pop(tool, None)
         way = f' with "{outage.error}"' if outage.error else ""
-        reason = f"Shared outage: {alike.size} sessions are failing on {printable(tool)}{way}"
+        fail = "have failed" if any(map(self._has_ended, alike.failures)) else "are failing"
+        reason = f"Shared outage: {alike.size} sessions {fail} on {printable(tool)}{way}"
         if stopped := self._claim_stops(tool, alike):
             names = ", ".join(printable(name, 80) for name in stopped[:_MAX_NAMED])
             more = f" and {len(stopped) - _MAX_NAMED} more" if len(stopped) > _MAX_NAMED else ""
@@ -153,7 +168,10 @@ class Outages:
     def _follow(self, tool: str, now: float) -> list[Hold]:
         watch = self._watches.setdefault(tool, _Watch(began=now, failed_at=now))
         alike, outage = self._commonest(tool), self._incidents.outages[tool]
-        watch.sessions = alike.size
+        watch.ended = sum(map(self._has_ended, alike.failures))
+        watch.sessions = alike.size - watch.ended
+        # A worker that lags may report the first failures last.
+        outage.since = min(outage.since, self._callers[tool].failing_since(outage.signature))
         outage.few = outage.few and alike.size < self.threshold
         is_down = alike.size >= max(self.threshold, 1) or self._strikes_most(tool, alike, SEVERAL)
         if is_down and alike.signature != outage.signature:  # it now fails in another way
@@ -170,17 +188,32 @@ class Outages:
     def _is_over(self, tool: str, alike: Alike, is_down: bool, now: float) -> bool:
         watch, few = self._watches[tool], self._incidents.outages[tool].few
         enough = 1 if few else self.threshold / 10
-        if watch.successes >= enough and now - watch.failed_at > QUIET_SECONDS:
+        if now - watch.failed_at > QUIET_SECONDS and (
+            watch.successes >= enough or self._works_for_others(tool, alike, min(enough, SEVERAL))
+        ):
             return True
         if is_down or now - watch.began <= self.window:
             return False  # after a restart, it takes a whole window to learn who is failing
         return few or alike.size < self.threshold / 5
 
+    def _works_for_others(self, tool: str, alike: Alike, least: float) -> bool:
+        """Whether sessions that never failed show a recovery, as those that did have ended.
+
+        They show nothing if only one of the tool's operations is down. That is likely if calls
+        succeeded all along, or if the outage came back soon after it had seemed to be over.
+        """
+        watch, callers = self._watches[tool], self._callers[tool]
+        came_back = self._incidents.outages[tool].since - self._recovered_at(tool) <= self.window
+        if came_back or watch.sessions > alike.size / 5:
+            return False
+        return callers.is_back(alike) and callers.succeeded_after(watch.failed_at) >= least
+
     def _end(self, tool: str, now: float) -> None:
         since = self._incidents.outages.pop(tool).since
-        self._incidents.recovered[tool] = now
+        recovered = sorted((self._incidents.recovered | {tool: now}).items(), key=itemgetter(1))
+        self._incidents.recovered = dict(recovered[-_MAX_RECOVERED:])
         del self._watches[tool]
-        self._callers[tool].failing.clear()
+        self._callers[tool].forget_failures()
         self._incidents.announce(
             "continue",
             "shared_outage",

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from loopwarden.detectors import Warden
+from loopwarden.schemas import SessionEnd
 from loopwarden.streams.fleet import views
 from loopwarden.streams.fleet.incidents import LEASE_SECONDS, Incidents
 from loopwarden.streams.fleet.model import Fleet
@@ -15,6 +16,32 @@ def retry(bench, seconds, names=NAMES, **fields):
     for _ in range(seconds // 2):
         bench.send(*(failure(name, **fields) for name in names))
         bench.wait(2)
+
+
+def end(bench, names):
+    bench.send(*(SessionEnd(session_id=name, outcome="failure") for name in names))
+
+
+def fail_and_end(bench, count, **fields):
+    names = [f"short{bench.now}-{n}" for n in range(count)]
+    bench.send(*(failure(name, **fields) for name in names))
+    end(bench, names)
+
+
+def succeed(bench, seconds, count=5):
+    """That many new sessions call the tool each second."""
+    for _ in range(seconds):
+        bench.send(*(step(f"new{bench.now}-{n}", 0, tool="search") for n in range(count)))
+        bench.wait(1)
+
+
+def restart(bench):
+    saved = msgspec.msgpack.encode(bench.fleet.incidents)
+    bench.fleet = Fleet(bench.limits, 3, msgspec.msgpack.decode(saved, type=Incidents))
+
+
+def since(bench):
+    return bench.fleet.incidents.outages["search"].since
 
 
 def test_one_escalation_spares_every_session_and_recovery_is_announced():
@@ -172,8 +199,7 @@ def test_an_outage_ends_when_nobody_fails_any_more():
 def test_a_restart_announces_nothing_again_and_keeps_the_hold():
     bench = Bench()
     retry(bench, 4)
-    saved = msgspec.msgpack.encode(bench.fleet.incidents)
-    bench.fleet = Fleet(bench.limits, 3, msgspec.msgpack.decode(saved, type=Incidents))
+    restart(bench)
     bench.wait(5)
     retry(bench, 60)
     assert bench.announced() == [BEGAN]
@@ -207,3 +233,124 @@ def test_replaying_the_log_agrees():
         replayed |= {d.id for at, event in log for d in warden.judge(event, at)}
     assert bench.killed()
     assert replayed == {d.id for d in bench.decisions if d.scope == "session"}
+
+
+@pytest.mark.parametrize("count", [4, 60])
+@pytest.mark.parametrize("was_busy", [False, True])
+def test_new_sessions_end_an_outage_whose_own_sessions_have_ended(count, was_busy):
+    bench, names = Bench(), [f"s{n}" for n in range(count)]
+    succeed(bench, 3 * was_busy)
+    retry(bench, 10, names)
+    end(bench, names)
+    succeed(bench, 4)
+    assert bench.announced() == [BEGAN, ENDED]
+    assert bench.decisions[-1].reason.endswith("after 13 s")
+
+
+def test_sessions_that_have_ended_are_not_shown_as_failing():
+    bench = Bench()
+    retry(bench, 2)
+    end(bench, NAMES[:20])
+    bench.wait()
+    bench.send(step("s0", 1))  # its next run
+    bench.wait()
+    assert (bench.fleet.outages.sessions("search"), bench.fleet.outages.ended("search")) == (30, 20)
+
+
+def test_short_sessions_that_each_fail_once_make_an_outage_and_keep_it_up():
+    bench = Bench()
+    for _ in range(15):
+        fail_and_end(bench, 60)
+        bench.wait(10)
+    assert bench.announced() == [BEGAN]
+    assert "60 sessions have failed on search" in bench.decisions[0].reason
+    succeed(bench, 1)
+    assert bench.announced() == [BEGAN, ENDED]
+
+
+@pytest.mark.parametrize(("count", "every"), [(60, 10), (60, 45), (10, 7)])
+def test_an_outage_of_one_operation_of_a_busy_tool_does_not_flap(count, every):
+    bench = Bench()
+    succeed(bench, 2)
+    for _ in range(140 // every):
+        fail_and_end(bench, count)
+        succeed(bench, every)
+    assert bench.announced() == [BEGAN]
+    succeed(bench, 61)
+    assert bench.announced() == [BEGAN, ENDED]
+
+
+def test_other_sessions_do_not_end_an_outage_while_its_own_wait_to_retry():
+    bench = Bench()
+    for _ in range(5):
+        bench.send(*map(failure, NAMES))
+        bench.wait(8)
+        succeed(bench, 8)
+    assert (bench.announced(), bench.killed()) == ([BEGAN], set())
+
+
+def test_new_sessions_do_not_end_an_outage_that_came_straight_back():
+    bench = Bench()
+    for _ in range(6):
+        fail_and_end(bench, 60)
+        bench.wait(8)
+        succeed(bench, 8)
+    assert bench.announced() == [BEGAN, ENDED, BEGAN]
+
+
+def test_an_outage_dates_from_the_first_of_several_failures_in_one_report():
+    bench = Bench()
+    began = bench.now
+    for _ in range(3):
+        bench.send(*map(failure, NAMES))
+        bench.now += 4
+    bench.wait()
+    assert since(bench) == began
+
+
+def test_an_outage_that_builds_up_slowly_dates_from_its_first_failure():
+    bench, locked = Bench(), "the index is locked"
+    fail_and_end(bench, 1, output=locked)  # calls succeed after this one
+    bench.wait(20)
+    succeed(bench, 20)
+    began = bench.now
+    for count in (5, 10, 15, 20, 30, 40):
+        fail_and_end(bench, count, output=locked)
+        bench.wait(35)
+    assert (bench.announced(), since(bench)) == ([BEGAN], began)
+
+
+def test_an_outage_dates_from_before_a_restart_of_the_fleet_app():
+    bench = Bench()
+    began = bench.now
+    for _ in range(4):
+        bench.send(failure("s0"))
+        bench.wait(25)
+    restart(bench)
+    retry(bench, 2)
+    assert since(bench) == began
+
+
+def test_an_outage_dates_from_a_failure_that_a_slow_worker_reports_later():
+    bench, slow = Bench(), Bench()
+    began = slow.now
+    slow.send(failure("first"))
+    bench.wait(10)
+    retry(bench, 2)
+    slow.fleet = bench.fleet
+    slow.report()
+    bench.wait()
+    assert since(bench) == began
+
+
+def test_an_outage_never_dates_from_before_the_last_one_ended():
+    bench = Bench()
+    retry(bench, 2)
+    for _ in range(8):
+        bench.send(failure("s0"))
+        bench.wait(25)
+    assert bench.announced() == [BEGAN, ENDED]
+    restart(bench)
+    retry(bench, 2)
+    first, over, second = (d for d in bench.decisions if d.scope == "fleet")
+    assert since(bench) >= over.ts and first.id != second.id
