@@ -20,8 +20,8 @@ from .stopped_run import StoppedRun
 
 _PRECISION_SECONDS = 0.002  # two steps of the log's clock, one of them for rounding
 _LOWER_BOUND = (
-    "Other runs that were really stopped ended there too, so what they would have gone on to "
-    "spend is not counted."
+    "Any other run that was really stopped ended there, so what it would have gone on to spend "
+    "is not counted."
 )
 
 
@@ -60,7 +60,7 @@ def suggest(
         notes.append(f"Other runs were looked for in the last {limits.records:,} events only.")
 
     others = [effects.others(number, stop) for number, _ in enumerate(changes, 1)]
-    if any(run["outcome"] == "stopped" for each in others for run in each["runs"]):
+    if any(each["count"] for each in others):
         notes.append(_LOWER_BOUND)
     complete = is_whole_range and in_time
     return {
