@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,10 @@ from rich.table import Column, Table
 
 from ..schemas.text import printable
 from .options import json_option
-from .reading import files_argument, prices_option, reading, with_progress
+from .reading import prices_option
+from .source import Source, idle_option, labels_option, print_labels, source_options
 from .terminal import err, out, print_json_line
-from .tune import Share, labels_option
+from .tune import Share
 from .writing import printing
 
 if TYPE_CHECKING:
@@ -24,35 +26,49 @@ _FLAGS = ("--max-iterations", "--max-seconds", "--max-cost", "--max-tokens")
 
 
 @click.command()
-@files_argument
+@source_options
+@idle_option
 @labels_option
 @click.option("--share", type=Share(), default=0.95, help="The share of good runs that must fit.")
 @prices_option
 @json_option
 @printing()
 def command(
-    files: tuple[str, ...], labels: str | None, share: float, prices: str | None, as_json: bool
+    source: Source,
+    idle_seconds: int | None,
+    labels: str | None,
+    share: float,
+    prices: str | None,
+    as_json: bool,
 ) -> None:
     """Suggest bounds that most successful runs would fit in.
 
-    It reads events, transcripts, and the state folders of `loopwarden run`.
+    It reads events, transcripts, the state folders of `loopwarden run`, or the events topic.
     """
     from ..client.runner.folder import StateFolder
-    from ..history.outcomes import read_labels
-    from ..history.tuning.archive import archived
+    from ..history.readers.report import counted
+    from ..history.tuning.archive import archived_log
     from ..history.tuning.estimation import estimates, good_loop, good_run
 
-    names = [name for given in files for name in _state_folders_in(given)]
+    names = [name for given in source.files for name in _state_folders_in(given)]
     folders = [name for name in names if Path(name, "loop.json").is_file()]
     loops = [loop for name in folders if (loop := good_loop(StateFolder(name)))]
-    others = [name for name in names if name not in folders]
-    if not others:
+    others = tuple(name for name in names if name not in folders)
+    if folders and not others:
         _show(estimates(loops, share), share, as_json)
         return
-    outcomes = read_labels(labels) if labels else {}
-    with reading(others, prices) as events, archived(with_progress(events), outcomes) as runs:
-        if runs or loops:
-            _show(estimates([*loops, *filter(None, map(good_run, runs))], share), share, as_json)
+    finder = source.finder(labels, idle_seconds)
+    with replace(source, files=others).log(prices) as log, archived_log(log, finder) as runs:
+        if others and not (log.report.formats or loops):
+            return  # the log says why
+        print_labels(finder)
+        good = [*loops, *filter(None, map(good_run, runs))]
+        _show(estimates(good, share), share, as_json)
+        if cut_short := sum(run.cut_short for run in good):
+            note = "Each counts only if it had outgrown the bounds, and then as a lower bound."
+            err.print(
+                f"Good but cut short by a stop: {counted(cut_short, 'run')}. {note}", soft_wrap=True
+            )
 
 
 def _state_folders_in(name: str) -> list[str]:

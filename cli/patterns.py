@@ -11,7 +11,7 @@ import msgspec
 
 from ..schemas.errors import LoopwardenError
 from ..schemas.text import from_system, printable
-from .reading import files_argument, reading, with_progress
+from .source import Source, idle_option, labels_option, print_labels, source_options
 from .terminal import err, out
 from .writing import printing
 
@@ -22,7 +22,8 @@ CATALOG, PLAYBOOK = "catalog.jsonl", "playbook.md"
 
 
 @click.command("patterns")
-@files_argument
+@source_options
+@idle_option
 @click.option(
     "--out",
     "folder",
@@ -31,29 +32,30 @@ CATALOG, PLAYBOOK = "catalog.jsonl", "playbook.md"
     metavar="DIR",
     help="Where to write catalog.jsonl and playbook.md.",
 )
-@click.option("--labels", metavar="FILE", help="The runs' outcomes, if no session_end has them.")
+@labels_option
 @printing()
-def command(files: tuple[str, ...], folder: Path, labels: str | None) -> None:
+def command(source: Source, idle_seconds: int | None, folder: Path, labels: str | None) -> None:
     """Catalog how agents work: retry, verify, refine and four more.
 
     FILE is a transcript, a file of events, a folder of them, or - for standard input.
     """
     from ..history.catalog import Catalog
-    from ..history.outcomes import read_labels
     from ..history.playbook import playbook
 
-    catalog = Catalog(read_labels(labels) if labels else None)
-    with reading(files, uses_cost=False) as events:
+    finder = source.finder(labels, idle_seconds)
+    catalog = Catalog(finder)
+    with source.log(uses_cost=False) as log:
         with _drafts(folder) as drafts:
             with (drafts / CATALOG).open("wb") as lines:
-                entries = catalog.entries(with_progress(events))
+                entries = catalog.entries_of_log(log)
                 lines.writelines(msgspec.json.encode(entry) + b"\n" for entry in entries)
-            if not events.report.formats:
+            if source.files and not log.report.formats:
                 return  # nothing could be read, so what an earlier run wrote is kept
             (drafts / PLAYBOOK).write_text(playbook(catalog), "utf-8")
             for name in (CATALOG, PLAYBOOK):
                 (drafts / name).replace(folder / name)
         _print_summary(catalog)
+        print_labels(finder, advise=True)
         err.print(
             printable(from_system(f"Wrote {folder / CATALOG} and {folder / PLAYBOOK}")),
             soft_wrap=True,
@@ -75,7 +77,7 @@ def _print_summary(catalog: "Catalog") -> None:
 
     from ..history.playbook import share
 
-    numbers = (Column(name, justify="right") for name in ("Instances", "Succeeded", "Sessions"))
+    numbers = (Column(name, justify="right") for name in ("Instances", "Succeeded", "Runs"))
     table = Table("Pattern", *numbers, box=None, pad_edge=False)
     for pattern, found in catalog.patterns.items():
         instances = found.instances

@@ -62,12 +62,6 @@ def with_progress(events: "Reading") -> Iterator[Event]:
         yield from events
 
 
-def read_events(paths: Iterable[str], prices: str | None = None) -> Iterator[Event]:
-    """`reading` with `with_progress`. Unreadable files raise an error after the last event."""
-    with reading(paths, prices) as events:
-        yield from with_progress(events)
-
-
 def print_unpriced(models: Sequence[str], remedy: str) -> None:
     if models:
         names = ", ".join(printable(name, 80) for name in models[:_MODELS_NAMED])

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -14,18 +14,20 @@ from rich.text import Text
 
 from ..client.pricing import BOUND_INPUTS
 from ..history.compare import Change, PolicyComparison
-from ..history.outcomes import Label
+from ..history.labelling import HOW_TO_LABEL, LabelledRun, cut_short_notes
 from ..history.readers.report import counted
-from ..history.replay import Log, Replay, judged
-from ..history.scoring import ReplayedRun, Score, Scores, Spend, outcome_of, score
+from ..history.replay import Judge, Log, Replay, judged
+from ..history.runs import RunFinder
+from ..history.scoring import ReplayedRun, Score, Scores, Spend, score
 from ..history.timeline import Timeline, TimelineEntry
+from ..schemas.decisions import Decision
 from ..schemas.errors import LoopwardenError
+from ..schemas.events import Event
 from ..schemas.policy import Policy
 from ..schemas.text import printable
 from .reading import print_problem
+from .source import print_labels
 from .terminal import decision_line, out, print_decision, print_json_line
-
-Labels = Mapping[str, Label]
 
 _GAIN_STYLES: dict[str | None, str] = {"progress": "green", "nothing": "yellow"}
 
@@ -42,7 +44,7 @@ def decisions(log: Log, policy: Policy, as_json: bool) -> str:
         if run.stopped:
             stopped, saved = stopped + 1, saved + run.after_stop
             worst = max(worst or run, run, key=lambda run: run.after_stop.steps)
-        elif any(decision.action == "warn" for decision in run.decisions):
+        elif run.warned:
             warned += 1
     summary = f"{counted(sessions, 'session')}: {stopped:,} stopped, {warned:,} only warned."
     if worst and saved.steps:
@@ -51,11 +53,12 @@ def decisions(log: Log, policy: Policy, as_json: bool) -> str:
     return summary if sessions else ""
 
 
-def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
-    replay = Replay(policy)
-    deque(judged(log, replay.judge), maxlen=0)
+def scores(log: Log, policy: Policy, finder: RunFinder, as_json: bool) -> str:
+    replay = Replay(policy, finder.latest_key)
+    _judge_runs(log, finder, replay.judge)
     _warn_of_unfed(replay)
-    found = _scored(replay, labels)
+    print_labels(finder)
+    found = _scored(replay, finder)
     rows = [*sorted(found.sources.items()), ("all", found.total)]
     if as_json:
         for source, each in rows:
@@ -69,7 +72,21 @@ def scores(log: Log, policy: Policy, labels: Labels, as_json: bool) -> str:
             table.add_row(printable(source), *cells, style="bold" if each is found.total else None)
         _print_table(table)
     runs = counted(found.total.successes + found.total.failures, "run")
-    return f"{runs} scored; {found.unknown:,} left out for want of an outcome."
+    return "\n".join([f"{runs} scored.", *_caveats(found)])
+
+
+def _judge_runs(log: Log, finder: RunFinder, judge: Judge) -> None:
+    """The finder sees each event first, so that the judge can ask it for the event's run."""
+
+    def place_and_judge(event: Event, at: float | None, partition: int) -> Sequence[Decision]:
+        finder.place(event, at)
+        return () if finder.is_early(at) else judge(event, at, partition)
+
+    deque(judged(log, place_and_judge), maxlen=0)
+
+
+def _caveats(found: Scores) -> list[str]:
+    return cut_short_notes(found.cut_short[True], found.cut_short[False])
 
 
 def _warn_of_unfed(*replays: Replay) -> None:
@@ -79,45 +96,49 @@ def _warn_of_unfed(*replays: Replay) -> None:
         print_problem("warning", f"nothing feeds {bound} in {runs}: no event gives {lacking}")
 
 
-def _scored(replay: Replay, labels: Labels) -> Scores:
-    found = score(replay.runs(), labels)
+def _scored(replay: Replay, finder: RunFinder) -> Scores:
+    found = score(finder.runs(), replay.run)
     if not found.sources:
-        run, label = next(replay.runs(), None), next(iter(labels), None)
+        run, label = next(replay.runs(), None), next(iter(finder.labels), None)
         ids = f" (a run is {run.session_id!r}, a label is for {label!r})" if run and label else ""
-        raise LoopwardenError(f"no run has a label or a session_end with success or failure{ids}")
+        raise LoopwardenError(f"no run has a label{ids}: {HOW_TO_LABEL}")
     return found
 
 
 def comparison(
-    log: Log, policy: Policy, other: Policy, labels: Labels | None, as_json: bool
+    log: Log, policy: Policy, other: Policy, finder: RunFinder, scored: bool, as_json: bool
 ) -> str:
-    both = PolicyComparison(policy, other)
-    deque(judged(log, both.judge), maxlen=0)
+    both = PolicyComparison(policy, other, finder.latest_key)
+    _judge_runs(log, finder, both.judge)
     _warn_of_unfed(both.before, both.after)
-    changes = sorted(both.changes(), key=lambda c: (-abs(c.saved.calls), c.before.session_id))
+    changes = [(each, change) for each in finder.runs() if (change := both.change(each.run.key))]
+    changes.sort(key=lambda pair: (-abs(pair[1].saved.calls), pair[0].run.session_id))
     if as_json:
-        for change in changes:
-            _print_json(_change_fields(change, labels or {}))
+        for each, change in changes:
+            _print_json(_change_fields(each, change))
     elif changes:
-        _print_table(_change_table(changes, labels or {}))
-    sessions = counted(sum(1 for _ in both.before.runs()), "session")
-    lines = [f"Decisions change in {len(changes):,} of {sessions}."]
-    for kind in sorted({change.kind for change in changes}):
-        saved = [change.saved for change in changes if change.kind == kind]
+        _print_table(_change_table(changes))
+    runs = counted(sum(1 for _ in finder.runs()), "run")
+    lines = [f"Decisions change in {len(changes):,} of {runs}."]
+    for kind in sorted({change.kind for _, change in changes}):
+        saved = [change.saved for _, change in changes if change.kind == kind]
         lines.append(f"  {len(saved):,} {kind}{_effect(sum(saved, Spend()))}")
-    if labels is not None:
-        for name, replay in (("Before", both.before), ("After", both.after)):
-            lines.append(f"{name}: {_both_scores(_scored(replay, labels).total)}")
+    print_labels(finder, advise=not scored)
+    if scored:
+        before, after = _scored(both.before, finder), _scored(both.after, finder)
+        lines += [f"Before: {_both_scores(before.total)}", f"After: {_both_scores(after.total)}"]
+        lines += _caveats(after)
     return "\n".join(lines)
 
 
-def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
+def _change_fields(labelled: LabelledRun, change: Change) -> dict[str, Any]:
     run, saved = change.before, change.saved
     amounts = {"calls": saved.calls, "tokens": saved.tokens, "cost_usd": round(saved.cost_usd, 6)}
     return {
         "session_id": run.session_id,
         "agent": run.agent,
-        "outcome": outcome_of(run, labels),
+        "run_id": labelled.run.ids[0],
+        "outcome": labelled.outcome,
         "change": change.kind,
         "before": [*map(msgspec.structs.asdict, run.decisions)],
         "after": [*map(msgspec.structs.asdict, change.after.decisions)],
@@ -125,13 +146,14 @@ def _change_fields(change: Change, labels: Labels) -> dict[str, Any]:
     }
 
 
-def _change_table(changes: list[Change], labels: Labels) -> Table:
+def _change_table(changes: list[tuple[LabelledRun, Change]]) -> Table:
     numbers = ("Calls saved", "Tokens saved", "Cost saved")
     table = _table("Session", "Outcome", "Before", "After", numbers=numbers)
-    for change in changes:
+    for each, change in changes:
         run, saved = change.before, change.saved
+        name = run.session_id if each.run.number == 1 else f"{run.session_id} {each.run.ids[0]}"
         table.add_row(
-            *(printable(run.session_id), outcome_of(run, labels) or ""),
+            *(printable(name), each.outcome or ""),
             *(_fate(run), _fate(change.after)),
             *(f"{count:+,}" if count else "" for count in (saved.calls, saved.tokens)),
             _money(saved.cost_usd, "+") if saved.cost_usd else "",

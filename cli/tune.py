@@ -11,12 +11,13 @@ from ..schemas.policy import Policy
 from ..schemas.text import from_system
 from .options import json_option, policy_option
 from .progress import progress
-from .reading import files_argument, prices_option, reading, with_progress
+from .reading import prices_option
+from .source import Source, labels_option, print_labels, source_options
 from .terminal import err, out, print_json_line
 from .writing import printing, write_whole
 
 if TYPE_CHECKING:
-    from ..history.tuning.tuning import Tuning
+    from ..history.tuning.tuning import Group, Tuning
 
 
 class Share(click.ParamType):
@@ -31,16 +32,11 @@ class Share(click.ParamType):
         return share
 
 
-labels_option = click.option(
-    "--labels",
-    metavar="FILE",
-    help="JSON Lines with `session_id` and `outcome`. Without it, `session_end` events tell.",
-)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
-@files_argument
+@source_options
 @labels_option
 @click.option(
     "--max-false-stops",
@@ -56,7 +52,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @json_option
 @printing()
 def command(
-    files: tuple[str, ...],
+    source: Source,
     labels: str | None,
     budget: float,
     target: Path,
@@ -68,28 +64,34 @@ def command(
     """Fit a policy to past runs, for the most saved within a budget.
 
     Starting from --policy, it chooses the ladder and a step bound for each agent on one part of
-    the runs, and reports on the other.
+    the runs, and reports on the other. Reviews of stops and `session_end` events tell good runs
+    from failed ones.
+
+    \b
+    loopwarden tune runs/ --labels labels.jsonl
+    loopwarden tune --from-topic --since 7d --policy current.toml
     """
-    from ..history.outcomes import read_labels
-    from ..history.tuning.archive import archived
+    from ..history.tuning.archive import archived_log
     from ..history.tuning.policy_file import policy_text
     from ..history.tuning.report import report_html
     from ..history.tuning.tuning import tune
 
     report = report or target.with_suffix(".html")
-    named = [Path(name).resolve() for name in (*files, *filter(None, [labels]), target, report)]
+    inputs = *source.files, *filter(None, [labels])
+    named = [Path(name).resolve() for name in (*inputs, target, report)]
     if any(named.count(path) > 1 for path in named[-2:]):
         raise click.UsageError("--out and --report must differ from each other and from the inputs")
-    outcomes = read_labels(labels) if labels else {}
-    with reading(files, prices) as events, archived(with_progress(events), outcomes) as runs:
-        if not runs:
-            return  # `reading` says why
+    finder = source.finder(labels, policy.idle_seconds)
+    with source.log(prices) as log, archived_log(log, finder) as runs:
+        if source.files and not log.report.formats:
+            return  # the log says why
+        print_labels(finder)
         tried: list[None] = []
         with progress(lambda: (len(tried), len(runs), len(tried)), "runs"):
             tuning = tune(runs, policy, budget, on_run=lambda: tried.append(None))
         write_whole(target, policy_text(tuning))
         write_whole(report, report_html(tuning))
-        _show(tuning, as_json, events.report.partly_understood)
+        _show(tuning, as_json, log.report.partly_understood)
         err.print(f"Wrote {target} and {report}", soft_wrap=True)
 
 
@@ -106,7 +108,7 @@ def _show(tuning: "Tuning", as_json: bool, partly_understood: list[str]) -> None
         for group in tuning.groups:
             table.add_row(*summary_text.row_of(group))
         out.print(table, "")
-    for line in summary_text.summary(tuning):
+    for line in *summary_text.summary(tuning), summary_text.new_agents(tuning):
         (err if as_json else out).print(line, soft_wrap=True)
 
 
@@ -121,4 +123,20 @@ def _figures(tuning: "Tuning") -> dict[str, object]:
         "false_stops_at_most": tuning.upper_bound,
         "confirmed": tuning.is_confirmed,
         "saved": score.saved,
+        "warned": score.warned,
+        "warned_before": tuning.before.warned,
+        "cut_short_successes": tuning.cut_short[True],
+        "cut_short_failures": tuning.cut_short[False],
+        "agents": [_figures_of(group) for group in tuning.groups],
+    }
+
+
+def _figures_of(group: "Group") -> dict[str, object]:
+    return {
+        "agent": group.name,  # None for all others, and for every new agent
+        "held_out_successes": group.held_out.successes,
+        "false_stops": group.held_out.false_stops,
+        "saved": group.held_out.saved,
+        "warned": group.held_out.warned,
+        "warned_before": group.before.warned,
     }

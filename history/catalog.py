@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
@@ -10,24 +10,21 @@ from typing import Literal
 from msgspec import Struct
 
 from ..client.scrub import Scrubber
-from ..detectors import Session
 from ..detectors.classify.actions import describe
 from ..detectors.classify.facts import CallFacts
 from ..detectors.patterns import PATTERNS, Instance, Pattern, PatternTracker
 from ..detectors.patterns.tracker import check_result
-from ..detectors.processor import SessionProcessor
-from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, SessionEnd, ToolCall
-from ..schemas.policy import Policy
 from ..schemas.text import printable
 from .disk_dict import DiskBackedDict
-from .outcomes import Label, succeeded
+from .labelling import Run
+from .replay import LogEntry, untimed
+from .runs import RunFinder
 
 REACH = 4000  # bytes of each output that the chain pattern searches; a worker searches fewer
 CHECKED_WITHIN = 10  # calls after a refine or a branch, in which a check says whether it worked
 _JUDGED_BY_A_CHECK = ("refine", "branch")
-_QUOTED_CALLS = 24  # of each session, kept to be quoted
-_CLASSIFY_ONLY = Policy({"defaults": {"exempt": True}})
+_QUOTED_CALLS = 24  # of each run, kept to be quoted
 _SCRUBBER = Scrubber()
 _DIGEST = re.compile(r"(?<=\[redacted) sha256:\w+")
 
@@ -92,12 +89,10 @@ class PatternSummary:
             alike.append(entry)
 
 
-class _SessionPatterns(Struct, array_like=True):
+class _RunPatterns(Struct, array_like=True):
     session_id: str
     tracker: PatternTracker
-    running: bool = False  # it has had an event since its last `session_end`
     agent: str | None = None
-    outcome: str | None = None
     shown: set[Pattern] = set()
     calls: dict[int, str] = {}  # summaries of the latest calls, by seq
     waiting: list[tuple[int, CatalogEntry]] = []  # for a check; each with its deadline in calls
@@ -112,103 +107,97 @@ class Catalog:
     [('verify', (0, 1), False)]
     """
 
-    def __init__(self, labels: Mapping[str, Label] | None = None) -> None:
+    def __init__(self, finder: RunFinder | None = None) -> None:
         self.patterns: dict[Pattern, PatternSummary] = {
             pattern: PatternSummary() for pattern in PATTERNS
         }
         self.runs = Rate()
         self.weeks: dict[str | None, PatternCounts] = defaultdict(PatternCounts)
         self.agents: dict[str | None, PatternCounts] = defaultdict(PatternCounts)
-        self._labels = labels or {}
-        self._sessions = DiskBackedDict(_SessionPatterns)
-        self._processor = SessionProcessor(_CLASSIFY_ONLY, DiskBackedDict(Session))
+        self._finder = finder or RunFinder()
+        self._by_run = DiskBackedDict(_RunPatterns)
 
     @property
     def calls(self) -> int:
         return sum(group.calls for group in self.agents.values())
 
     def entries(self, events: Iterable[Event]) -> Iterator[CatalogEntry]:
-        for entry in self._entries(events):
+        """`entries_of_log` for events that come from no topic."""
+        return self.entries_of_log(untimed(events))
+
+    def entries_of_log(self, log: Iterable[LogEntry]) -> Iterator[CatalogEntry]:
+        for entry in self._entries(log):
             self.patterns[entry.pattern].add(entry)
             self.weeks[_week(entry.ts)].patterns[entry.pattern] += 1
             self.agents[entry.agent].patterns[entry.pattern] += 1
             yield entry
 
-    def _entries(self, events: Iterable[Event]) -> Iterator[CatalogEntry]:
-        for event in events:
-            try:
-                result = self._processor.process(event)
-            except InvalidEvent:  # a contract that cannot be used: a worker would reject it too
-                continue
-            if result.seq is not None:
-                yield from self._follow(event, result.seq, result.call)
-        for session in self._sessions.values():
-            yield from (entry for _, entry in session.waiting)
-            self._count_run(session)
+    def _entries(self, log: Iterable[LogEntry]) -> Iterator[CatalogEntry]:
+        for event, at, _ in log:
+            run, result = self._finder.place(event, at)
+            if run and not run.began_earlier and result.seq is not None:
+                yield from self._follow(run, event, result.seq, result.call)
+        for each in self._finder.runs():
+            if found := self._by_run.get(each.run.key):
+                yield from (entry for _, entry in found.waiting)
+                self.runs.add(each.success)
+                for pattern in found.shown:
+                    self.patterns[pattern].runs.add(each.success)
 
-    def _follow(self, event: Event, seq: int, call: CallFacts | None) -> Iterator[CatalogEntry]:
-        name = event.session_id
-        if (session := self._sessions.get(name)) is None:
-            session = self._sessions[name] = _SessionPatterns(name, PatternTracker(reach=REACH))
-        session.running = True
-        session.agent = event.agent or session.agent
+    def _follow(
+        self, run: Run, event: Event, seq: int, call: CallFacts | None
+    ) -> Iterator[CatalogEntry]:
+        if (state := self._by_run.get(run.key)) is None:
+            tracker = PatternTracker(reach=REACH)
+            state = self._by_run[run.key] = _RunPatterns(run.session_id, tracker)
+        state.agent = event.agent or state.agent
         if call:
             self.weeks[_week(event.ts)].calls += 1
-            self.agents[session.agent].calls += 1
-            yield from _of_call(session, call, seq)
+            self.agents[state.agent].calls += 1
+            yield from _of_call(state, call, seq)
         elif type(event) is SessionEnd:
-            yield from (entry for _, entry in session.waiting)
-            session.outcome = event.outcome or session.outcome
-            session.tracker, session.running = PatternTracker(reach=REACH), False
-            session.waiting, session.calls = [], {}
-
-    def _count_run(self, session: _SessionPatterns) -> None:
-        if session.running or session.outcome or session.shown:
-            label = self._labels.get(session.session_id)
-            success = succeeded(label.outcome if label else session.outcome)
-            self.runs.add(success)
-            for pattern in session.shown:
-                self.patterns[pattern].runs.add(success)
+            yield from (entry for _, entry in state.waiting)
+            state.tracker, state.waiting, state.calls = PatternTracker(reach=REACH), [], {}
 
 
-def _of_call(session: _SessionPatterns, call: CallFacts, seq: int) -> Iterator[CatalogEntry]:
-    session.calls[seq] = _in_brief(call)
-    if len(session.calls) > _QUOTED_CALLS:
-        del session.calls[next(iter(session.calls))]
-    for instance in session.tracker.observe_step(session.tracker.step_for(call, seq)):
-        session.shown.add(instance.pattern)
+def _of_call(state: _RunPatterns, call: CallFacts, seq: int) -> Iterator[CatalogEntry]:
+    state.calls[seq] = _in_brief(call)
+    if len(state.calls) > _QUOTED_CALLS:
+        del state.calls[next(iter(state.calls))]
+    for instance in state.tracker.observe_step(state.tracker.step_for(call, seq)):
+        state.shown.add(instance.pattern)
         if instance.pattern == "branch":  # what was still unchecked has been thrown away
-            yield from (entry for _, entry in session.waiting)
-            session.waiting = []
-        entry = _entry(session, instance, call.event)
+            yield from (entry for _, entry in state.waiting)
+            state.waiting = []
+        entry = _entry(state, instance, call.event)
         if instance.pattern in _JUDGED_BY_A_CHECK:
-            session.waiting.append((session.tracker.calls + CHECKED_WITHIN, entry))
+            state.waiting.append((state.tracker.calls + CHECKED_WITHIN, entry))
         else:
             yield entry
-    if session.waiting:
-        yield from _settle(session, check_result(call))
+    if state.waiting:
+        yield from _settle(state, check_result(call))
 
 
-def _settle(session: _SessionPatterns, passed: bool | None) -> Iterator[CatalogEntry]:
-    waiting, session.waiting = session.waiting, []
+def _settle(state: _RunPatterns, passed: bool | None) -> Iterator[CatalogEntry]:
+    waiting, state.waiting = state.waiting, []
     for deadline, entry in waiting:
-        if passed is None and session.tracker.calls < deadline:
-            session.waiting.append((deadline, entry))
+        if passed is None and state.tracker.calls < deadline:
+            state.waiting.append((deadline, entry))
         else:
             entry.success = passed
             yield entry
 
 
-def _entry(session: _SessionPatterns, instance: Instance, call: ToolCall) -> CatalogEntry:
+def _entry(state: _RunPatterns, instance: Instance, call: ToolCall) -> CatalogEntry:
     return CatalogEntry(
         pattern=instance.pattern,
-        session_id=session.session_id,
+        session_id=state.session_id,
         seqs=instance.seqs,
         success=instance.success,
-        agent=session.agent,
+        agent=state.agent,
         ts=call.ts,
         subject=_quote(instance.subject, 200),
-        calls=tuple(_quote(session.calls.get(seq), 120) for seq in instance.seqs),
+        calls=tuple(_quote(state.calls.get(seq), 120) for seq in instance.seqs),
     )
 
 

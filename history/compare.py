@@ -1,6 +1,6 @@
 """What would change if the same runs were judged by another policy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..schemas.decisions import Decision
@@ -12,7 +12,7 @@ from .scoring import ReplayedRun, Spend
 
 @dataclass(frozen=True)
 class Change:
-    """A session whose decisions differ in seq, action, strategy or shadow."""
+    """A run whose decisions differ in seq, action, strategy or shadow."""
 
     before: ReplayedRun
     after: ReplayedRun
@@ -34,16 +34,16 @@ class Change:
 class PolicyComparison:
     """Judges one pass over a log by both policies."""
 
-    def __init__(self, policy: Policy, other: Policy) -> None:
-        self.before, self.after = Replay(policy), Replay(other)
+    def __init__(self, policy: Policy, other: Policy, key_of: Callable[[str], str] = str) -> None:
+        self.before, self.after = Replay(policy, key_of), Replay(other, key_of)
 
     def judge(
         self, event: Event, at: float | None = None, partition: int = 0
     ) -> Sequence[Decision]:
         return [*self.before.judge(event, at, partition), *self.after.judge(event, at, partition)]
 
-    def changes(self) -> Iterator[Change]:
-        for before in self.before.runs():
-            after = self.after.run(before.session_id)
-            if after and after.decisions != before.decisions:
-                yield Change(before, after)
+    def change(self, key: str) -> Change | None:
+        before, after = self.before.run(key), self.after.run(key)
+        if before and after and before.decisions != after.decisions:
+            return Change(before, after)
+        return None

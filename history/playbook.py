@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..detectors.patterns import PATTERNS, Pattern
 from ..schemas.text import printable
 from .catalog import CHECKED_WITHIN, Catalog, CatalogEntry, PatternCounts, PatternSummary, Rate
+from .labelling import HOW_TO_LABEL
 
 FEW = 10  # a rate of fewer cases than this says little
 _MOST_AGENTS = 40
@@ -43,9 +44,9 @@ def share(rate: Rate) -> str:
 
 def _sections(catalog: Catalog) -> Iterator[str]:
     yield "# Playbook"
-    yield f"Calls: {catalog.calls:,}. Sessions: {catalog.runs.total:,}. {_outcomes(catalog.runs)}"
+    yield f"Calls: {catalog.calls:,}. Runs: {catalog.runs.total:,}. {_outcomes(catalog.runs)}"
     yield _table(
-        ["Pattern", "Instances", "Success rate", "Unknown", "Sessions", "Sessions that succeeded"],
+        ["Pattern", "Instances", "Success rate", "Unknown", "Runs", "Runs that succeeded"],
         (_overview(pattern, found) for pattern, found in catalog.patterns.items()),
     )
     yield "A success rate leaves out the instances whose result the calls do not show."
@@ -63,8 +64,8 @@ def _sections(catalog: Catalog) -> Iterator[str]:
 
 def _outcomes(runs: Rate) -> str:
     if runs.measured:
-        return f"Sessions that succeeded: {share(runs)} with a known outcome."
-    return "No session's outcome is known; `--labels` supplies them."
+        return f"Runs that succeeded: {share(runs)} with a known outcome."
+    return f"No run's outcome is known. To label runs, {HOW_TO_LABEL}."
 
 
 def _overview(pattern: Pattern, found: PatternSummary) -> list[str]:

@@ -1,7 +1,7 @@
 """Judges past events as a worker would, and records what each run spent and what was decided."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from ..schemas.errors import InvalidEvent
 from ..schemas.events import Event, ModelTurn, SessionEnd
 from ..schemas.policy import Policy
 from .disk_dict import DiskBackedDict, NoTemporaryFile
-from .readers import Reading
+from .readers import Reading, Report
 from .scoring import ReplayedRun, Spend
 
 LogEntry = tuple[Event, float | None, int]
@@ -23,20 +23,26 @@ Judge = Callable[[Event, float | None, int], Sequence[Decision]]
 
 
 class Log(Protocol):
+    report: Report
+
     def __iter__(self) -> Iterator[LogEntry]: ...
 
     def refuse(self, reason: str) -> None:
         """Report that the latest entry could not be judged."""
 
 
+def untimed(events: Iterable[Event]) -> Iterator[LogEntry]:
+    return zip(events, repeat(None), repeat(0))
+
+
 class FileLog:
     """Files as a log with one partition and no times of its own, so that no session expires."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self._reading, self.report = reading, reading.report
 
     def __iter__(self) -> Iterator[LogEntry]:
-        return zip(self._reading, repeat(None), repeat(0))
+        return untimed(self._reading)
 
     def refuse(self, reason: str) -> None:
         if self._reading.source:
@@ -44,7 +50,8 @@ class FileLog:
 
 
 class Replay:
-    """
+    """Keeps a record of each session, or of each run if `key_of` gives a session's latest.
+
     >>> from loopwarden.schemas import ToolCall
     >>> replay, call = Replay(), ToolCall(session_id="run-7", tool="ls", args="src", output="a.py")
     >>> [decision.action for _ in range(7) for decision in replay.judge(call)]
@@ -53,8 +60,8 @@ class Replay:
     2
     """
 
-    def __init__(self, policy: Policy | None = None) -> None:
-        self.policy = policy or Policy()
+    def __init__(self, policy: Policy | None = None, key_of: Callable[[str], str] = str) -> None:
+        self.policy, self._key_of = policy or Policy(), key_of
         self.unfed = Counter[str]()  # by bound, the runs in which nothing fed it
         self._sessions = DiskBackedDict(Session)
         self._runs = DiskBackedDict(ReplayedRun)
@@ -70,11 +77,9 @@ class Replay:
         result = self._processors[partition].process(event, at)
         if result.session is None:
             return result
-        if (run := self._runs.get(event.session_id)) is None:
-            run = self._runs[event.session_id] = ReplayedRun(event.session_id, Spend())
-        if type(event) is SessionEnd:
-            run.outcome = event.outcome or run.outcome
-        elif result.seq is not None:
+        if (run := self._runs.get(key := self._key_of(event.session_id))) is None:
+            run = self._runs[key] = ReplayedRun(event.session_id, Spend())
+        if result.seq is not None and type(event) is not SessionEnd:
             run.agent, spent = result.session.agent, run.spent
             if result.call is not None:
                 spent.calls += 1
@@ -97,8 +102,8 @@ class Replay:
     def runs(self) -> Iterator[ReplayedRun]:
         return self._runs.values()
 
-    def run(self, session_id: str) -> ReplayedRun | None:
-        return self._runs.get(session_id)
+    def run(self, key: str) -> ReplayedRun | None:
+        return self._runs.get(key)
 
 
 def judged(log: Log, judge: Judge) -> Iterator[Decision]:

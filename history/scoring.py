@@ -1,10 +1,12 @@
 """How well a policy does on runs whose outcomes are known.
 
 A run is stopped at its first kill. False stops are the share of successful runs stopped before
-their last call. Saved is the share of failed runs' calls that came after the stop.
+their last call, or anywhere if they were cut short, since they had more to do. Saved is the share
+of failed runs' calls that came after the stop.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from operator import add, sub
@@ -13,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ..schemas.decisions import Action, Decision
-from .outcomes import Label, succeeded
+from .labelling import LabelledRun
 
 
 class Spend(Struct, array_like=True, gc=False):
@@ -52,12 +54,11 @@ class ComparedDecision(Struct, array_like=True, frozen=True, gc=False):
 
 
 class ReplayedRun(Struct, array_like=True, gc=False):
-    """What one session did, and what a policy decided about it."""
+    """What one session or run did, and what a policy decided about it."""
 
     session_id: str
     spent: Spend
     agent: str | None = None
-    outcome: str | None = None  # from its `session_end`
     stopped: Stopped | None = None
     decisions: list[ComparedDecision] = []
 
@@ -66,6 +67,10 @@ class ReplayedRun(Struct, array_like=True, gc=False):
         self.decisions.append(ComparedDecision(seq, decision.action, strategy, decision.shadow))
         if decision.is_kill and self.stopped is None:
             self.stopped = Stopped(seq, strategy, copy(self.spent))
+
+    @property
+    def warned(self) -> bool:
+        return any(decision.action == "warn" for decision in self.decisions)
 
     @property
     def after_stop(self) -> Spend:
@@ -88,15 +93,35 @@ class Score:
     failures: int = 0
     failure_calls: int = 0
     calls_saved: int = 0
+    successes_unproven: int = 0  # not stopped, but cut short: they might have been stopped later
+    successes_warned: int = field(default=0, compare=False)  # only a full replay counts them
 
-    def add(self, success: bool, calls: int, after_stop: int) -> None:
+    def add(
+        self,
+        success: bool,
+        calls: int,
+        after_stop: int,
+        *,
+        cut_short: bool = False,
+        stopped: bool = False,
+    ) -> None:
         if success:
             self.successes += 1
-            self.successes_stopped += after_stop > 0
+            self.successes_stopped += stopped if cut_short else after_stop > 0
+            self.successes_unproven += cut_short and not stopped
         else:
             self.failures += 1
             self.failure_calls += calls
             self.calls_saved += after_stop
+
+    def add_replayed(self, run: ReplayedRun, success: bool, cut_short: bool) -> None:
+        calls, stopped = run.spent.calls, run.stopped is not None
+        self.add(success, calls, run.after_stop.calls, cut_short=cut_short, stopped=stopped)
+        self.successes_warned += success and run.warned
+
+    @property
+    def warned(self) -> float | None:
+        return self.successes_warned / self.successes if self.successes else None
 
     @property
     def false_stops(self) -> float | None:
@@ -111,25 +136,16 @@ class Score:
 class Scores:
     total: Score = field(default_factory=Score)
     sources: dict[str, Score] = field(default_factory=dict[str, Score])
-    unknown: int = 0  # runs left out because their outcome is unknown
+    cut_short: Counter[bool] = field(default_factory=Counter[bool])  # by whether they were good
 
 
-def outcome_of(run: ReplayedRun, labels: Mapping[str, Label]) -> str | None:
-    """A label overrules the run's own `session_end`."""
-    label = labels.get(run.session_id)
-    return (label and label.outcome) or run.outcome
-
-
-def score(runs: Iterable[ReplayedRun], labels: Mapping[str, Label]) -> Scores:
-    """Runs whose label names no source are grouped by agent."""
+def score(runs: Iterable[LabelledRun], replayed: Callable[[str], ReplayedRun | None]) -> Scores:
+    """`replayed` finds a run by its key. Runs whose label names no source are grouped by agent."""
     scores = Scores()
-    for run in runs:
-        success = succeeded(outcome_of(run, labels))
-        if success is None:
-            scores.unknown += 1
-            continue
-        label = labels.get(run.session_id)
-        source = (label and label.source) or run.agent or "unnamed"
-        for each in (scores.total, scores.sources.setdefault(source, Score())):
-            each.add(success, run.spent.calls, run.after_stop.calls)
+    for each in runs:
+        if each.success is not None and (run := replayed(each.run.key)):
+            source = (each.label and each.label.source) or run.agent or "unnamed"
+            scores.cut_short[each.success] += each.cut_short
+            for part in (scores.total, scores.sources.setdefault(source, Score())):
+                part.add_replayed(run, each.success, each.cut_short)
     return scores

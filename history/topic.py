@@ -1,7 +1,8 @@
 """A time range of the events topic, read in no consumer group, so that no worker notices."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 from ..client.connection import Connection
@@ -9,15 +10,22 @@ from ..client.kafka import Record, consumer, partitions_of, read_range
 from ..client.pricing import unpriced_model
 from ..client.routing import belongs
 from ..schemas.errors import InvalidEvent
+from ..schemas.events import Review
 from ..schemas.wire import decode_event
 from .readers.report import Report, counted
 from .replay import LogEntry
+
+LOOK_BACK_SECONDS = 900.0
 
 _MODELS_KEPT = 1000
 
 
 class TopicLog:
-    """The records that a worker judges, each with the log's time and its partition."""
+    """The records that a worker judges, each with the log's time and its partition.
+
+    `for_labels` adds what labelling the runs in a range takes: the LOOK_BACK_SECONDS before it,
+    which show the runs that were under way, and the reviews that came after it.
+    """
 
     def __init__(
         self,
@@ -25,23 +33,41 @@ class TopicLog:
         since: float | None = None,
         until: float | None = None,
         report: Report | None = None,
+        *,
+        for_labels: bool = False,
     ) -> None:
         self.report = report or Report()
         self.unpriced: dict[str, None] = {}  # models whose turns have tokens but no cost
         self._connection, self._topic = connection, connection.topics.events
-        self._since, self._until = since, until
+        self._since = since - LOOK_BACK_SECONDS if for_labels and since is not None else since
+        self._until, self._with_later_reviews = until, for_labels and until is not None
         self._latest: Record | None = None
         self._records = self._misplaced = self._total = 0
 
     def __iter__(self) -> Iterator[LogEntry]:
         with asyncio.Runner() as runner:
             partitions = runner.run(self._survey())
-            batches = read_range(self._connection, self._topic, self._since, self._until)
-            try:
-                while batch := runner.run(_next(batches)):
+            with closing(self._batches(runner, self._since, self._until)) as batches:
+                for batch in batches:
                     yield from self._entries(batch, partitions)
-            finally:
-                runner.get_loop().run_until_complete(batches.aclose())
+            if self._with_later_reviews:
+                with closing(self._batches(runner, self._until)) as batches:
+                    for batch in batches:
+                        yield from self._reviews(batch, partitions)
+
+    def _reviews(self, batch: list[Record], partitions: int) -> Iterator[LogEntry]:
+        likely = [record for record in batch if b'"review"' in (record.value or b"")]
+        return (entry for entry in self._entries(likely, partitions) if type(entry[0]) is Review)
+
+    def _batches(
+        self, runner: asyncio.Runner, since: float | None, until: float | None = None
+    ) -> Generator[list[Record]]:
+        batches = read_range(self._connection, self._topic, since, until)
+        try:
+            while batch := runner.run(_next(batches)):
+                yield batch
+        finally:
+            runner.get_loop().run_until_complete(batches.aclose())
 
     def _entries(self, batch: list[Record], partitions: int) -> Iterator[LogEntry]:
         for record in batch:

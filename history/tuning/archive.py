@@ -3,26 +3,30 @@
 import pickle
 import tempfile
 from array import array
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from typing import IO
 
-from ...detectors import contracts
-from ...schemas.errors import InvalidEvent
-from ...schemas.events import Event, Hold, Probe, SessionEnd, SessionStart
+from ...schemas.events import Event, Review
 from ..disk_dict import NoTemporaryFile
-from ..outcomes import Label, succeeded
+from ..labelling import LabelledRun, run_key
+from ..outcomes import Label
+from ..replay import LogEntry, untimed
+from ..runs import RunFinder
 
 
 @dataclass(eq=False, slots=True)
 class PastRun:
     session_id: str
     spool: IO[bytes]
-    offsets: "array[int]" = field(default_factory=lambda: array("q"))
-    agent: str | None = None
-    success: bool | None = None
-    task: str = ""  # runs of one task resemble each other
+    offsets: Sequence[int]
+    agent: str | None
+    success: bool | None
+    cut_short: bool  # by a stop, so its length is only a lower bound
+    task: str  # runs of one task resemble each other
+    reviews: Sequence[Review]
 
     def events(self) -> Iterator[Event]:
         for offset in self.offsets:
@@ -30,27 +34,46 @@ class PastRun:
             yield pickle.load(self.spool)  # a private, unnamed file that this process wrote
 
 
+def archived(
+    events: Iterable[Event], labels: Mapping[str, Label]
+) -> AbstractContextManager[list[PastRun]]:
+    """`archived_log` for events that come from no topic."""
+    return archived_log(untimed(events), RunFinder(labels))
+
+
 @contextmanager
-def archived(events: Iterable[Event], labels: Mapping[str, Label]) -> Generator[list[PastRun]]:
-    """Every run, in order of session id. A label overrules the run's own `session_end`."""
-    runs: dict[str, PastRun] = {}
+def archived_log(log: Iterable[LogEntry], finder: RunFinder) -> Generator[list[PastRun]]:
+    """Every run whose start was read, in order of session id and then of time."""
+    offsets: dict[str, array[int]] = defaultdict(lambda: array("q"))
     with _spool() as spool:
-        for event in filter(_can_be_judged, events):
-            name = event.session_id
-            run = runs.get(name) or runs.setdefault(name, PastRun(name, spool, task=name))
-            run.offsets.append(spool.tell())
-            with _writing():
-                pickle.dump(event, spool)
-            run.agent = run.agent or event.agent
-            if isinstance(event, SessionEnd) and event.outcome:
-                run.success = succeeded(event.outcome)
+        for event, at, _ in log:
+            run, _ = finder.place(event, at)
+            if run and not run.began_earlier:
+                offsets[run.key].append(spool.tell())
+                with _writing():
+                    pickle.dump(event, spool)
         with _writing():
             spool.flush()
-        for run in runs.values():
-            if label := labels.get(run.session_id):
-                run.success = succeeded(label.outcome) if label.outcome else run.success
-                run.task = run.task if label.task is None else str(label.task)
-        yield [runs[name] for name in sorted(runs)]
+        runs: list[PastRun] = []
+        seen = Counter[str]()
+        for each in finder.runs():
+            if not each.run.began_earlier:
+                runs.append(
+                    _past_run(each, seen[each.run.session_id], spool, offsets[each.run.key])
+                )
+                seen[each.run.session_id] += 1
+        yield sorted(runs, key=lambda run: run.session_id)
+
+
+def _past_run(
+    found: LabelledRun, earlier: int, spool: IO[bytes], offsets: Sequence[int]
+) -> PastRun:
+    """A run is a task of its own, unless its label names one. `earlier` counts its session's."""
+    run, task = found.run, found.label and found.label.task
+    if task is None:
+        task = run_key(run.session_id, earlier) if earlier else run.session_id
+    labels = found.success, found.cut_short, str(task), found.reviews
+    return PastRun(run.session_id, spool, offsets, run.agent, *labels)
 
 
 @contextmanager
@@ -70,13 +93,3 @@ def _writing() -> Generator[None]:
         yield
     except OSError as error:
         raise NoTemporaryFile(error.strerror) from None
-
-
-def _can_be_judged(event: Event) -> bool:
-    """False for an event that belongs to no run, and for a contract that a worker would reject."""
-    if isinstance(event, SessionStart) and event.contract:
-        try:
-            contracts.check(event.contract)
-        except InvalidEvent:
-            return False
-    return not isinstance(event, Hold | Probe)

@@ -8,7 +8,7 @@ from decimal import Context, Decimal
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from ...client.runner.folder import StateFolder
 from ...detectors.processor import SessionProcessor
@@ -16,6 +16,7 @@ from ...detectors.state.meter import Usage
 from ...schemas.bounds import Bounds
 from ...schemas.errors import LoopwardenError
 from ...schemas.policy import Policy
+from ..labelling import HOW_TO_LABEL
 from . import calibration
 from .archive import PastRun
 
@@ -26,6 +27,7 @@ _METER_ONLY = Policy({"defaults": {"exempt": True, "shadow": True}})
 class GoodRun(NamedTuple):
     agent: str | None
     used: tuple[float, ...]  # in the order of Bounds; 0 where nothing was reported
+    cut_short: bool = False  # by a stop, so it needed at least that much
 
 
 class Estimate(Struct, frozen=True):
@@ -44,7 +46,8 @@ def good_run(run: PastRun) -> GoodRun | None:
     for result in map(SessionProcessor(_METER_ONLY).process, run.events()):
         if result.session and not result.session.ended:
             usage = result.session.usage
-    return GoodRun(run.agent, astuple(usage)[:4])
+    usage.iterations += run.cut_short  # it was going to make another
+    return GoodRun(run.agent, astuple(usage)[:4], run.cut_short)
 
 
 def good_loop(folder: StateFolder) -> GoodRun | None:
@@ -61,13 +64,36 @@ def estimates(runs: Sequence[GoodRun], share: float) -> list[Estimate]:
     """For all the runs together, then for each agent that has enough of them."""
     if not runs:
         raise LoopwardenError(
-            "found no successful run: give --labels, events that end with a `session_end`, "
-            "or the state folders of loops that met their contract"
+            f"found no successful run: {HOW_TO_LABEL}; "
+            "or give the state folders of loops that met their contract"
         )
-    agents = Counter(run.agent for run in runs)
+    agents = Counter(run.agent for run in runs if not run.cut_short)
+    if not agents:
+        raise LoopwardenError(
+            "every good run was cut short by a stop, so none shows what a whole run needs: "
+            "end good runs with a `session_end` of success, or give --labels"
+        )
     own = calibration.own_agents(agents) if len(agents) > 1 else []
     groups = {None: runs} | {name: [run for run in runs if run.agent == name] for name in own}
-    return [_estimate(name, [run.used for run in group], share) for name, group in groups.items()]
+    return [_with_lower_bounds(name, group, share) for name, group in groups.items()]
+
+
+def _with_lower_bounds(agent: str | None, runs: Sequence[GoodRun], share: float) -> Estimate:
+    """A run that was cut short counts only if it outgrew the bounds, and only to raise them."""
+    finished = [run.used for run in runs if not run.cut_short]
+    first = _estimate(agent, finished, share)
+    limits = astuple(first.bounds)
+    counted = finished + [run.used for run in runs if run.cut_short and not _fits(run.used, limits)]
+    if len(counted) == len(finished):
+        return first
+    raised = astuple(_estimate(agent, counted, share).bounds)
+    limits = [max(old or 0, new or 0) or None for old, new in zip(limits, raised, strict=True)]
+    fit = sum(_fits(used, limits) for used in counted) / len(counted)
+    return replace(first, runs=len(counted), bounds=Bounds(*limits), fit=fit)
+
+
+def _fits(used: Sequence[float], limits: Sequence[float | None]) -> bool:
+    return all(amount <= (limit or 0) for amount, limit in zip(used, limits, strict=True))
 
 
 def _estimate(agent: str | None, runs: Sequence[tuple[float, ...]], share: float) -> Estimate:
@@ -82,7 +108,7 @@ def _estimate(agent: str | None, runs: Sequence[tuple[float, ...]], share: float
         ]
 
     def fitting(limits: Sequence[float | None]) -> int:
-        return sum(all(u <= (m or 0) for u, m in zip(run, limits, strict=True)) for run in runs)
+        return sum(_fits(run, limits) for run in runs)
 
     rank = bisect_left(range(len(runs)), wanted, lo=1, key=lambda rank: fitting(limits_at(rank)))
     iterations, seconds, cost, tokens = limits_at(rank)

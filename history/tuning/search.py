@@ -30,14 +30,24 @@ def options_for(
     base: Setting,
     ceiling: float,
 ) -> list[Option]:
-    """One group's best options that risk at most `ceiling` of its successes, or else the safest."""
-    steps = [trial.steps for trial in trials if trial.run.success]
+    """One group's best options that risk at most `ceiling` of its successes, or else the safest.
+
+    A good run that was cut short does not show how long it would have been. So it can raise a step
+    bound but is no evidence for a lower one, and any bound that leaves it no HEADROOM is a risk.
+    """
+    good = [trial for trial in trials if trial.run.success]
+    finished = [trial for trial in good if not trial.run.cut_short]
+    steps = [trial.steps for trial in finished]
+    at_least = [trial.steps for trial in good if trial.run.cut_short]
     can_tighten = len(steps) >= FEWEST_TO_TIGHTEN
-    per_task = len(steps) / (len({trial.run.task for trial in trials if trial.run.success}) or 1)
-    free = [base.max_iterations]
+    per_task = len(steps) / (len({trial.run.task for trial in finished}) or 1)
+    roomy = math.ceil(max([*steps, *at_least], default=0) * HEADROOM)
     if can_tighten:
-        free.insert(0, math.ceil(max(steps) * HEADROOM))
+        free = [roomy, base.max_iterations]
+    else:
+        free = sorted({base.max_iterations, max(roomy, base.max_iterations)})
     bounds = [*free, *_tight_bounds(steps, ceiling)] if can_tighten else free
+    cramped = {bound: sum(n <= bound < n * HEADROOM for n in at_least) for bound in bounds}
     options: list[Option] = []
     for ladder in sorted(ladders, key=lambda each: _distance(each, base)):
         if ladder.is_stricter_than(base) and not can_tighten:
@@ -47,6 +57,7 @@ def options_for(
             score = score_of(trials, setting)
             fitted = ladder.is_stricter_than(base) or bound not in free
             risk = score.successes_stopped + fitted * _margin(score.successes_stopped, per_task)
+            risk += cramped[bound]
             options.append(
                 Option(score.successes_stopped, risk, score.calls_saved, {group: setting})
             )

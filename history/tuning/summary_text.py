@@ -1,13 +1,14 @@
 """A tuning's result in words, the same in the terminal, the policy file and the report."""
 
 from ...schemas.text import printable
+from ..labelling import cut_short_notes
 from ..readers.report import counted
 from ..scoring import Score
 from . import calibration
 from .settings import NO_BOUND
 from .tuning import HELD_OUT, Group, Tuning
 
-HEADINGS = ("Agent", "Runs", "Stop at", "Forgive", "Steps", "False stops", "Saved")
+HEADINGS = ("Agent", "Runs", "Stop at", "Forgive", "Steps", "False stops", "Warned", "Saved")
 
 
 def percent(share: float | None) -> str:
@@ -29,6 +30,27 @@ def outcome(score: Score) -> str:
     return stops + rate + saves
 
 
+def warnings(tuning: Tuning) -> str:
+    after, before = tuning.held_out, tuning.before
+    return (
+        f"It warns {after.successes_warned:,} of those successful runs ({percent(after.warned)}); "
+        f"untuned, {before.successes_warned:,} ({percent(before.warned)})."
+    )
+
+
+def new_agents(tuning: Tuning) -> str:
+    """What the policy does to an agent that was not among the runs."""
+    others = next((group for group in tuning.groups if group.name is None), None)
+    if others is None:
+        return "Every agent has its own setting. A new agent gets [defaults], which was not tuned."
+    bound = others.setting.max_iterations
+    steps = f" or {counted(bound, 'step')}" if bound < NO_BOUND else ""
+    return (
+        "“All others” is written to [defaults], so it also binds every new agent, which is stopped "
+        f"at {others.setting.stop} hits{steps}. Give one that needs more a section of its own."
+    )
+
+
 def summary(tuning: Tuning) -> list[str]:
     chosen_on, held_out = tuning.chosen_on, tuning.held_out
     lines = [
@@ -38,7 +60,10 @@ def summary(tuning: Tuning) -> list[str]:
     if _runs(held_out):
         lines.append(f"On those, the tuned policy {outcome(held_out)}.")
         lines.append(f"Untuned, it {outcome(tuning.before)}.")
+    if held_out.successes:
+        lines.append(warnings(tuning))
     lines.append(promise(tuning))
+    lines += cut_short_notes(tuning.cut_short[True], tuning.cut_short[False])
     if not chosen_on.failures:
         lines.append("There was no failed run to learn from, so nothing could be saved.")
     if tuning.unlabelled:
@@ -52,10 +77,12 @@ def promise(tuning: Tuning) -> str:
     bound = f"With {sure}, false stops are at most {percent(tuning.upper_bound)}"
     if tuning.is_confirmed:
         return f"{bound}, within the budget of {budget}."
-    if held_out.successes < (needed := calibration.runs_needed(tuning.budget)):
+    if tuning.evidence < (needed := calibration.runs_needed(tuning.budget)):
+        whole = " that were not cut short" if tuning.cut_short[True] else ""
         return (
             f"Too few runs to promise anything. {bound}. Confirming {budget} takes "
-            f"{needed:,} held-out successful runs or more: about {needed / HELD_OUT:,.0f} in all."
+            f"{needed:,} held-out successful runs or more{whole}: "
+            f"about {needed / HELD_OUT:,.0f} in all."
         )
     if (held_out.false_stops or 0) <= tuning.budget:
         return f"{bound}: the budget of {budget} was kept, but it takes more runs to promise it."
@@ -63,7 +90,7 @@ def promise(tuning: Tuning) -> str:
 
 
 def row_of(group: Group) -> tuple[str, ...]:
-    """Under HEADINGS. False stops and savings are those of the held-out runs."""
+    """Under HEADINGS. False stops, warnings and savings are those of the held-out runs."""
     setting, score = group.setting, group.held_out
     return (
         name_of(group),
@@ -72,6 +99,7 @@ def row_of(group: Group) -> tuple[str, ...]:
         str(setting.forgive),
         f"{setting.max_iterations:,}" if setting.max_iterations < NO_BOUND else "none",
         f"{score.successes_stopped:,} of {score.successes:,}",
+        f"{group.before.warned:.0%} → {score.warned:.0%}" if score.successes else "–",
         percent(score.saved),
     )
 

@@ -28,7 +28,9 @@ class Trial:
 
     @property
     def steps(self) -> int:
-        """The least step bound that lets it make its last call."""
+        """The least step bound that lets it make its last call or, if it was cut short, go on."""
+        if self.run.cut_short:
+            return len(self.reaches) + 1
         return sum(calls < self.calls for calls in self.reaches) + 1
 
     def calls_after_stop(self, ladder: Setting, bound: int) -> int:
@@ -40,7 +42,11 @@ def score_of(trials: Iterable[Trial], setting: Setting) -> Score:
     score, ladder = Score(), Setting(*setting[:-1])
     for trial in trials:
         after_stop = trial.calls_after_stop(ladder, setting.max_iterations)
-        score.add(bool(trial.run.success), trial.calls, after_stop)
+        stopped = ladder in trial.stops or setting.max_iterations <= len(trial.reaches)
+        run = trial.run
+        score.add(
+            bool(run.success), trial.calls, after_stop, cut_short=run.cut_short, stopped=stopped
+        )
     return score
 
 

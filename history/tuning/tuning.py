@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from ...schemas.errors import LoopwardenError
 from ...schemas.policy import Policy
+from ..labelling import HOW_TO_LABEL
 from ..replay import Replay
 from ..scoring import Score
 from . import calibration, search
@@ -30,6 +31,7 @@ class Group:
     setting: Setting
     chosen_on: Score
     held_out: Score
+    before: Score  # the base policy on the held-out runs
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,12 @@ class Tuning:
     budget: float
     groups: Sequence[Group]
     curve: Sequence[Point]
-    before: Score  # the base policy on the held-out runs
     unlabelled: int
+    cut_short: Counter[bool]  # runs, by whether they were good
+
+    @property
+    def before(self) -> Score:
+        return total(group.before for group in self.groups)
 
     @property
     def chosen_on(self) -> Score:
@@ -58,9 +64,14 @@ class Tuning:
         return total(group.held_out for group in self.groups)
 
     @property
+    def evidence(self) -> int:
+        """The held-out successes of which it is known whether the policy stops them."""
+        return self.held_out.successes - self.held_out.successes_unproven
+
+    @property
     def upper_bound(self) -> float:
         """The confidence bound on the rate of false stops, from the held-out runs alone."""
-        return calibration.upper_bound(self.held_out.successes_stopped, self.held_out.successes)
+        return calibration.upper_bound(self.held_out.successes_stopped, self.evidence)
 
     @property
     def is_confirmed(self) -> bool:
@@ -75,7 +86,7 @@ def tune(
 ) -> Tuning:
     """The policy that saves most while its false stops stay within `budget`."""
     known = [run for run in runs if run.success is not None]
-    _check_outcomes(runs, known)
+    _check_outcomes(known)
     members = _grouped(known)
     held = _held_out(members.values())
     options: list[list[search.Option]] = []
@@ -91,7 +102,8 @@ def tune(
         options.append(search.options_for(name, seen, ladders, own, min(CEILING * budget, 1)))
 
     frontier = search.combined(options)
-    allowance = _allowance([run.task in held for run in known if run.success], budget)
+    finished = (run for run in known if run.success and not run.cut_short)
+    allowance = _allowance([run.task in held for run in finished], budget)
     chosen = search.chosen_from(frontier, allowance)
     policy = laid_over(base, chosen.settings)
     groups = [
@@ -99,22 +111,27 @@ def tune(
             name,
             sorted({run.agent or "(unnamed)" for run in members[name]}),
             chosen.settings[name],
-            *(replayed(policy, (trial.run for trial in part)) for part in parts[name]),
+            chosen_on=replayed(policy, (trial.run for trial in seen)),
+            held_out=replayed(policy, (trial.run for trial in unseen)),
+            before=replayed(base, (trial.run for trial in unseen)),
         )
-        for name in members
+        for name, (seen, unseen) in parts.items()
     ]
-    before = replayed(base, (run for run in known if run.task in held))
-    return Tuning(policy, budget, groups, _curve(frontier, parts), before, len(runs) - len(known))
+    cut_short = Counter(bool(run.success) for run in known if run.cut_short)
+    return Tuning(
+        policy, budget, groups, _curve(frontier, parts), len(runs) - len(known), cut_short
+    )
 
 
 def replayed(policy: Policy, runs: Iterable[PastRun]) -> Score:
     """The policy's score by an ordinary replay, independent of the search's shortcuts."""
-    score, replay = Score(), Replay(policy)
+    score = Score()
     for run in runs:
+        replay = Replay(policy)
         for event in run.events():
             replay.judge(event)
         if judged := replay.run(run.session_id):
-            score.add(bool(run.success), judged.spent.calls, judged.after_stop.calls)
+            score.add_replayed(judged, bool(run.success), run.cut_short)
     return score
 
 
@@ -122,16 +139,13 @@ def total(scores: Iterable[Score]) -> Score:
     return Score(*map(sum, zip(*map(astuple, scores), strict=True)))
 
 
-def _check_outcomes(runs: Sequence[PastRun], known: Sequence[PastRun]) -> None:
+def _check_outcomes(known: Sequence[PastRun]) -> None:
     if not known:
-        raise LoopwardenError(
-            f"none of the {len(runs):,} runs has an outcome: give --labels with their session "
-            "ids, or events that end with a `session_end` of success or failure"
-        )
+        raise LoopwardenError(f"no run has a label: {HOW_TO_LABEL}")
     if not any(run.success for run in known):
         raise LoopwardenError(
-            f"none of the {len(known):,} runs with an outcome succeeded, "
-            "so there are too few runs to measure false stops"
+            f"none of the {len(known):,} labelled runs succeeded, so false stops cannot be "
+            "measured: end good runs with a `session_end` of success, or give --labels"
         )
 
 

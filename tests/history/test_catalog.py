@@ -2,6 +2,7 @@ from loopwarden.history.catalog import Catalog, Rate
 from loopwarden.history.outcomes import Label
 from loopwarden.history.playbook import playbook
 from loopwarden.history.readers import Reading
+from loopwarden.history.runs import RunFinder
 from loopwarden.schemas import SessionEnd
 from tests.support.data import DATA, needs
 from tests.support.patterns import call, edit, events, look, sh
@@ -17,7 +18,7 @@ def results(pattern, calls):
 
 
 def read(*sessions, labels=None):
-    catalog = Catalog(labels)
+    catalog = Catalog(RunFinder(labels))
     list(catalog.entries(event for session in sessions for event in session))
     return catalog
 

@@ -8,6 +8,7 @@ from loopwarden.detectors import Warden
 from loopwarden.history.disk_dict import DiskBackedDict
 from loopwarden.history.outcomes import Label, read_labels
 from loopwarden.history.replay import Replay
+from loopwarden.history.runs import RunFinder
 from loopwarden.history.scoring import Spend, score
 from loopwarden.history.timeline import Timeline
 from loopwarden.schemas import Checkpoint, LoopwardenError, Policy, SessionEnd
@@ -62,8 +63,13 @@ def test_scores_by_source_with_labels_over_session_ends():
     lengths = {"cut short": 6, "stopped on its last call": 5, "failed": 20, "unknown": 9}
     events = [event for name, calls in lengths.items() for event in looping(name, calls, agent="a")]
     events += [SessionEnd(session_id=name, outcome="success") for name in [*lengths][:3]]
-    found = score(replayed(events)[0].runs(), {"failed": Label("failed", "failure", "bench")})
-    assert (found.total.false_stops, found.total.saved, found.unknown) == (0.5, 0.75, 1)
+    finder = RunFinder({"failed": Label("failed", "failure", "bench")})
+    replay = Replay(key_of=finder.latest_key)
+    for event in events:
+        finder.place(event)
+        replay.judge(event)
+    found = score(finder.runs(), replay.run)
+    assert (found.total.false_stops, found.total.saved, found.total.successes) == (0.5, 0.75, 2)
     assert (found.sources["a"].saved, found.sources["bench"].false_stops) == (None, None)
 
 

@@ -25,6 +25,7 @@ from loopwarden.schemas import (
 )
 from tests.support.data import DATA, needs
 from tests.support.docs import code_blocks
+from tests.support.kafka import looping
 from tests.support.shell import run_shell
 
 
@@ -93,7 +94,7 @@ def test_outcomes_can_come_from_session_end(history):
     history.events += [
         SessionEnd(session_id=k, outcome=v.outcome) for k, v in history.labels.items()
     ]
-    history.events.append(SessionEnd(session_id="killed", outcome="stopped"))
+    history.events += [*looping("killed"), SessionEnd(session_id="killed", outcome="stopped")]
     history.labels = {}
     tuning = tuned(history)
     assert (tuning.policy.hash, tuning.unlabelled) == (expected, 1)
@@ -173,3 +174,21 @@ def test_tuning_on_recorded_runs_keeps_the_budget_and_saves_a_fifth():
     with archived(events, read_labels(corpus / "labels.jsonl")) as runs:
         score = tune(runs, Policy(), 0.05).held_out
     assert score.false_stops <= 0.05 and score.saved >= 0.2
+
+
+def test_the_warnings_to_good_runs_and_the_setting_for_new_agents_are_shown(history, cli, tmp_path):
+    for _ in range(20):
+        history.run("poller", "success", [0, 0, 0, 1])
+    history.add("coder", 40, 10).save(tmp_path)
+    arguments = "tune", "runs.jsonl", "--labels", "labels.jsonl"
+    figures = json.loads(cli(*arguments, "--json", cwd=tmp_path).stdout)
+    rows = {row["agent"]: (row["warned_before"], row["warned"]) for row in figures["agents"]}
+    assert rows == {None: (1, 1), "coder": (0, 0)}
+    assert figures["warned"] == figures["warned_before"] == 6 / 18
+    for text in cli(*arguments, cwd=tmp_path).stdout, (tmp_path / "tuned.html").read_text("utf-8"):
+        assert "100% → 100%" in text and "It warns 6 of those successful runs (33.3%)" in text
+        assert "also binds every new agent" in text
+
+
+def test_a_new_agent_is_said_to_be_untuned_if_every_agent_has_its_own_setting(history):
+    assert "[defaults], which was not tuned" in report_html(tuned(history.add("coder", 40, 4)))
