@@ -23,7 +23,16 @@ from ..detectors.classify.turns import classify_turn
 from ..detectors.text import noise
 from ..detectors.text.values import as_bytes
 from ..schemas.errors import LoopwardenError
-from ..schemas.events import CONTENT_FIELDS, Checkpoint, Event, ModelTurn, Pardon, Stop, ToolCall
+from ..schemas.events import (
+    CONTENT_FIELDS,
+    Checkpoint,
+    Event,
+    ModelTurn,
+    Pardon,
+    Review,
+    Stop,
+    ToolCall,
+)
 from .redaction import Redactor
 
 E = TypeVar("E", bound=Event)
@@ -78,7 +87,7 @@ class Scrubber:
         if self._redactor and event.labels:
             labels = self._redacted(event.labels)
             changes["labels"] = {name[:64]: _cut(value, 256) for name, value in labels.items()}
-        if isinstance(event, Pardon | Stop) and event.reason:
+        if isinstance(event, Pardon | Stop | Review) and event.reason:
             changes["reason"] = _cut(self._redacted(event.reason), 1000)
         return msgspec.structs.replace(event, **changes)
 

@@ -24,6 +24,7 @@ Money = Annotated[float, Meta(ge=0, le=MAX_USD)]
 Timestamp = Annotated[float, Meta(ge=0, le=LAST_TS)]
 LabelName = Annotated[str, Meta(max_length=64)]
 LabelValue = Annotated[str, Meta(max_length=256)] | bool | int | float
+Verdict = Literal["right", "wrong"]
 Labels = Annotated[dict[LabelName, LabelValue], Meta(max_length=MAX_LABELS)]
 
 
@@ -195,7 +196,7 @@ class Review(Event, kw_only=True, tag="review"):
     """
 
     decision_id: SessionId
-    verdict: Literal["right", "wrong"]
+    verdict: Verdict
     reason: Note | None = None
     stopped_at: Timestamp | None = None  # the log's time for the stop's cause, which dates the run
 

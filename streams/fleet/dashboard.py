@@ -1,4 +1,4 @@
-"""The dashboard's HTTP server: a static page, the JSON that it draws, and its three actions."""
+"""The dashboard's HTTP server: a static page, the JSON that it draws, and its actions."""
 
 import asyncio
 import time
@@ -18,17 +18,18 @@ from prometheus_client import Metric
 from ...client.connection import Connection
 from ...client.kafka import publish
 from ...detectors.rules import LABELS
+from ...schemas.bounds import Quantity
 from ...schemas.errors import LoopwardenError
-from ...schemas.events import Note, Pardon, SessionId, Stop
+from ...schemas.events import Note, Pardon, Review, SessionId, Stop, Verdict
 from ..faust_adapter import App
 from ..metrics import Metrics
 from ..web import Refusal, guard, json_response
-from . import timeline, views
 from .enforcement import switch
 from .engine import FleetEngine
 from .health import Health
 from .metrics import of_the_app, of_the_fleet
 from .model import Fleet
+from .queries import Queries, Route, query_of, stop_named
 
 _TYPES = {
     ".html": "text/html",
@@ -52,9 +53,16 @@ class _SessionAction(Struct):
 
 class _Switch(Struct):
     paused: bool
+    seconds: Quantity | None = None
 
 
-Body = TypeVar("Body", _SessionAction, _Switch)
+class _Review(Struct):
+    id: SessionId  # of the stop
+    verdict: Verdict
+    reason: Note | None = None
+
+
+Body = TypeVar("Body", bound=Struct)
 
 
 class Dashboard:
@@ -62,7 +70,7 @@ class Dashboard:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._events = timeline.EventReader(connection)
+        self._queries = Queries(connection, lambda: self._health and self._health.view)
         self._running: tuple[App, FleetEngine] | None = None
         self._health: Health | None = None
         self.metrics = Metrics("fleet", self._kafka_answers, self._collect)
@@ -71,7 +79,10 @@ class Dashboard:
         """Show this app from now on."""
         self._running = app, engine
         self._health = Health(self._connection, lambda: engine.fleet.progress)
-        await self._health.run()
+        try:
+            await self._health.run()
+        finally:
+            await self._queries.suggestions.close()
 
     def site(self, token: str | None) -> web.Application:
         static = files("loopwarden.streams.fleet").joinpath("static").iterdir()
@@ -79,16 +90,15 @@ class Dashboard:
         pages["/static/rules.js"] = _page("rules.js", _rule_titles())
         pages["/"] = pages.pop("/static/index.html")
         public = pages | {"/healthz": _alive, "/readyz": self._ready, "/metrics": self.metrics.get}
+        routes = self._queries.routes
         site = web.Application(middlewares=[_answering, guard(token, public)])
         site.add_routes(
             [
                 *(web.get(path, handler) for path, handler in public.items()),
-                web.get("/api/overview", self._overview),
-                web.get("/api/minutes", self._minutes),
-                web.get("/api/search", self._search),
-                web.get("/api/session", self._session),
+                *(web.get(f"/api/{name}", self._get(route)) for name, route in routes.items()),
                 web.post("/api/pardon", self._pardon),
                 web.post("/api/stop", self._stop),
+                web.post("/api/review", self._review),
                 web.post("/api/enforcement", self._enforcement),
             ]
         )
@@ -122,33 +132,13 @@ class Dashboard:
         self._fleet()
         return json_response({"ready": True})
 
-    async def _overview(self, request: web.Request) -> web.Response:
-        spans = {str(span): span for span in views.SPANS}
-        if (span := spans.get(request.query.get("span", "300"))) is None:
-            raise Refusal(400, f"`span` must be one of {', '.join(spans)}")
-        about = {"prefix": self._connection.prefix, "health": self._health and self._health.view}
-        return json_response(views.overview(self._fleet(), time.time(), span) | about)
+    def _get(self, route: Route) -> Handler:
+        async def answer(request: web.Request) -> web.Response:
+            query = query_of(dict(request.query))
+            async with asyncio.timeout(_KAFKA_SECONDS):
+                return json_response(await route(self._fleet(), query))
 
-    async def _minutes(self, _: web.Request) -> web.Response:
-        return json_response(views.minutes(self._fleet()))
-
-    async def _search(self, request: web.Request) -> web.Response:
-        return json_response(views.search(self._fleet(), request.query.get("q", "")))
-
-    async def _session(self, request: web.Request) -> web.Response:
-        sessions = self._fleet().sessions
-        if (session := sessions.by_id.get(request.query.get("id", ""))) is None:
-            raise Refusal(404, "No such session has been seen, or it is too long ago.")
-        async with asyncio.timeout(_KAFKA_SECONDS):
-            events = await self._events.events(session.partition, session.offsets)
-        return json_response(
-            {
-                "session": views.summary(session),
-                "children": len(sessions.children.get(session.session_id, ())),
-                "steps": timeline.steps(session, events),
-                "earlier": max(session.events - len(events), 0),
-            }
-        )
+        return answer
 
     async def _pardon(self, request: web.Request) -> web.Response:
         return await _sent(publish(self._connection, [Pardon(**await _order(request))]))
@@ -156,8 +146,23 @@ class Dashboard:
     async def _stop(self, request: web.Request) -> web.Response:
         return await _sent(publish(self._connection, [Stop(**await _order(request))]))
 
+    async def _review(self, request: web.Request) -> web.Response:
+        body = await _body(request, _Review)
+        stop = stop_named(self._fleet(), body.id)
+        review = Review(
+            session_id=stop.session_id,
+            run_id=stop.decision.run_id,
+            decision_id=body.id,
+            stopped_at=stop.decision.at,
+            verdict=body.verdict,
+            reason=body.reason,
+            ts=time.time(),
+        )
+        return await _sent(publish(self._connection, [review]))
+
     async def _enforcement(self, request: web.Request) -> web.Response:
-        return await _sent(switch(self._connection, (await _body(request, _Switch)).paused))
+        body = await _body(request, _Switch)
+        return await _sent(switch(self._connection, body.paused, body.seconds))
 
 
 async def _sent(sending: Awaitable[None]) -> web.Response:

@@ -2,11 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
-from msgspec import Struct
 
 from ...detectors.state.stored import unpack
 from ...schemas.errors import LoopwardenError
@@ -14,43 +12,16 @@ from ...schemas.events import WHOLE_FLEET, Hold
 from ...schemas.topics import Topics
 from ...schemas.wire import encode
 from ..faust_adapter import Batch, Outbox, Pacer, Row, RowTable
-from ..stats.reports import (
-    NOTES_KEY,
-    NOTES_SECONDS,
-    BudgetState,
-    Minute,
-    ReadPosition,
-    SessionSummary,
-    Spend,
-    StatsReport,
-)
+from ..stats.reports import NOTES_KEY, NOTES_SECONDS, BudgetState, ReadPosition, StatsReport
 from .incidents import Incidents
 from .model import Fleet, Limits
-from .totals import KEEP_SECONDS
+from .rows import INCIDENTS, SPEND, StoredItem
 
 log = logging.getLogger(__name__)
 
-_INCIDENTS = "incidents"
 _FRESH_SECONDS = 2.0
 _SWEEP_SECONDS = 60.0
 _PUBLISH_SECONDS = 1.0
-
-
-class StoredItem(Struct, array_like=True):
-    """A row of the table: an events partition's read position, or a minute, session or spend."""
-
-    version: Literal[1]
-    partition: int
-    progress: ReadPosition | None = None
-    minute: Minute | None = None
-    session: SessionSummary | None = None
-    spend: Spend | None = None
-
-    @property
-    def expires(self) -> float | None:
-        if self.minute:
-            return self.minute.start + 60 + KEEP_SECONDS
-        return self.spend and self.spend.until
 
 
 class FleetEngine:
@@ -62,6 +33,7 @@ class FleetEngine:
         self.fleet = Fleet(limits, partitions)
         self.active = self.caught_up = False
         self._changed: dict[str, StoredItem] = {}
+        self._expired: set[str] = set()  # rows to drop once those that replace them are saved
         self._offset, self._at = -1, 0.0  # of the last report
         self._swept_at = self._published_at = 0.0
         self._published: list[BudgetState] = []
@@ -75,25 +47,14 @@ class FleetEngine:
             except LoopwardenError as error:
                 log.error("Skipped a report", extra={"offset": record.offset, "cause": str(error)})
                 continue
-            if report.budgets is not None:
-                continue  # our own
-            partition = report.progress.partition
-            minutes, sessions, spends = self.fleet.fold(report)
-            progress = self.fleet.progress[partition]
-            self._changed[f"progress/{partition}"] = StoredItem(1, partition, progress)
-            for minute in minutes:
-                self._changed[_minute(minute.start, partition)] = StoredItem(
-                    1, partition, None, minute
-                )
-            for session in sessions:
-                self._changed[_session(session.session_id)] = StoredItem(
-                    1, partition, session=session
-                )
-            for spend in spends:
-                name = f"spend/{partition}/{spend.budget}/{spend.until:.0f}/{spend.value}"
-                self._changed[name] = StoredItem(1, partition, spend=spend)
+            if report.budgets is None:  # or else it is our own
+                self.stage(self.fleet.fold(report))
         last = batch.records[-1]
         self._offset, self._at = max(self._offset, last.offset), last.timestamp / 1000
+
+    def stage(self, rows: Iterable[StoredItem]) -> None:
+        """Have the next checkpoint save these rows."""
+        self._changed |= {row.name: row for row in rows}
 
     def is_fresh(self, now: float) -> bool:
         return now - self._at < _FRESH_SECONDS
@@ -132,53 +93,40 @@ class FleetEngine:
             self._outbox.send(self._topics.totals, NOTES_KEY, report, 0)
 
     def restore(self, partitions: list[int]) -> None:
-        saved = self._table.row(0, _INCIDENTS)
+        saved = self._table.row(0, INCIDENTS)
         self.fleet = Fleet(self._limits, self._partitions, saved and unpack(saved.value, Incidents))
         self.active, self.caught_up = bool(partitions), False
-        self._changed, self._offset, self._at = {}, -1, 0.0
-        for row in self._table.rows(0):
-            self._offset = max(self._offset, row.offset)
-            if row.name != _INCIDENTS:
-                self.fleet.fold(_as_report(unpack(row.value, StoredItem)))
+        self._changed, self._expired, self._at = {}, set(), 0.0
+        self._offset = max((row.offset for row in self._table.rows(0)), default=-1)
+        rows = (row for row in self._table.rows(0) if row.name != INCIDENTS)
+        self.stage(self.fleet.restore(unpack(row.value, StoredItem) for row in rows))
 
     async def save(self) -> None:
-        changed, self._changed = self._changed, {}
+        """Sessions go last: after a crash, the reports that a saved one has had are skipped."""
+        changed, expired, self._changed, self._expired = self._changed, self._expired, {}, set()
         offset, pacer = self._offset, Pacer()
         rows = [*self._incidents_if_changed()]
-        for name, stored in changed.items():
-            value = msgspec.msgpack.encode(stored)
-            rows.append(self._table.put(0, name, offset, value, stored.expires))
+        for name, stored in sorted(changed.items(), key=lambda item: item[1].session is not None):
+            value, expires = msgspec.msgpack.encode(stored), stored.spend and stored.spend.until
+            rows.append(self._table.put(0, name, offset, value, expires))
             await pacer.yield_if_due()
         await self._table.save(rows)
+        for name in expired - changed.keys():
+            self._table.drop(0, name)
 
     async def committed(self, clocks: Mapping[int, float]) -> None:
         now = time.time()
         if not self.caught_up or now - self._swept_at < _SWEEP_SECONDS:
             return
         self._swept_at = now
-        closed = [row.name for row in self._table.expired(0, now)]
-        for name in (*closed, *map(_session, self.fleet.expire(now))):
+        changed, expired = self.fleet.expire(now)
+        self.stage(changed)
+        spends = (row.name for row in self._table.expired(0, now) if row.name.startswith(SPEND))
+        self._expired |= {*spends, *(row.name for row in expired)}
+        for name in self._expired:
             self._changed.pop(name, None)
-            self._table.drop(0, name)
 
     def _incidents_if_changed(self) -> Iterator[Row]:
-        value, saved = msgspec.msgpack.encode(self.fleet.incidents), self._table.row(0, _INCIDENTS)
+        value, saved = msgspec.msgpack.encode(self.fleet.incidents), self._table.row(0, INCIDENTS)
         if saved is None or saved.value != value:
-            yield self._table.put(0, _INCIDENTS, self._offset, value)
-
-
-def _as_report(stored: StoredItem) -> StatsReport:
-    minutes = [stored.minute] if stored.minute else []
-    sessions = [stored.session] if stored.session else []
-    progress = stored.progress or ReadPosition(stored.partition)
-    return StatsReport(
-        1, progress, minutes, sessions, spends=[stored.spend] if stored.spend else []
-    )
-
-
-def _minute(start: int, partition: int) -> str:
-    return f"minute/{start}/{partition}"
-
-
-def _session(session_id: str) -> str:
-    return f"session/{session_id}"
+            yield self._table.put(0, INCIDENTS, self._offset, value)

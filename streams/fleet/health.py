@@ -6,18 +6,16 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
-import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ...client.connection import Connection
 from ...client.kafka import OUTAGE_ERRORS, Record, admin, consumer, partitions_of
 from ...client.retries import retry
-from ..stats.dead_letters import DeadLetter
 from ..stats.reports import ReadPosition
-from .views import Json
+from .dead_letters import shown
+from .timeline import Json
 
 LETTERS = 20
 LOOK_SECONDS = 1.0
@@ -96,12 +94,5 @@ class Health:
         }
 
     def _keep(self, record: Record) -> None:
-        with suppress(msgspec.DecodeError):
-            letter = msgspec.json.decode(record.value or b"", type=DeadLetter)
-            text = letter.value or f"({letter.size} bytes, not text)"
-            if request := letter.request:
-                text = f"{request.count:,} × {request}"
-            elif letter.lost:
-                text = f"{letter.lost:,} of partition {letter.origin.partition}"
-            shown = {"at": record.timestamp / 1000, "reason": letter.reason, "text": text[:300]}
-            self._letters[record.partition, record.offset] = shown
+        if letter := shown(record):
+            self._letters[record.partition, record.offset] = letter

@@ -10,7 +10,7 @@ from ..metrics import counter, counters, gauge
 from .alerts import Alerter
 from .engine import FleetEngine
 from .model import Fleet
-from .views import Json
+from .timeline import Json
 
 
 def of_the_app(app: App, engine: FleetEngine) -> Iterator[Metric]:

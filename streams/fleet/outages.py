@@ -18,6 +18,7 @@ from .callers import Alike, Callers, Failure
 from .errors import signature
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents, Outage
 from .sessions import MAX_RECENT, SessionIndex
+from .stops import StopLog
 from .totals import Totals
 
 SUSPECTED_FROM, SEVERAL = 2, 3  # sessions
@@ -47,10 +48,11 @@ class Outages:
         incidents: Incidents,
         totals: Totals,
         sessions: SessionIndex,
+        stops: StopLog,
         threshold: int,
         window: float,
     ) -> None:
-        self.threshold, self.window = threshold, window
+        self.threshold, self.window, self._stops = threshold, window, stops
         self._incidents, self._totals, self._sessions = incidents, totals, sessions
         # These three are by tool.
         self._callers = defaultdict[str, Callers](lambda: Callers(window))
@@ -154,12 +156,12 @@ class Outages:
         """Note the loop stops that this outage caused, and return their sessions."""
         failing_since = {failure.session_id: failure.since for failure in alike.failures}
         caused = {
-            kill.id: name
-            for name, kill in self._sessions.kills.values()
-            if kill.strategy in LOOP_STRATEGIES
-            and kill.action == "stop"
-            and name in failing_since
-            and kill.at >= failing_since[name]
+            stop.decision.id: name
+            for name, since in failing_since.items()
+            for stop in self._stops.of_session(name)
+            if stop.decision.strategy in LOOP_STRATEGIES
+            and not stop.decision.shadow
+            and stop.decision.at >= since
         }
         known = self._incidents.outage_stops | dict.fromkeys(caused, tool)
         self._incidents.outage_stops = dict([*known.items()][-MAX_RECENT:])

@@ -13,6 +13,7 @@ from ..web import serving
 from .alerts import Alerter, Destination
 from .app import create_app
 from .dashboard import Dashboard
+from .evidence import collect_evidence
 from .metrics import of_the_alerters
 from .model import Limits
 
@@ -51,6 +52,7 @@ async def run_fleet(
             alerter.run(lambda: engine.active, lambda: engine.fleet.incidents.outages)
             for alerter in alerters
         ]
+        jobs.append(collect_evidence(connection, engine))
         if listener:
             jobs.append(dashboard.follow(app, engine))
         for job in jobs:

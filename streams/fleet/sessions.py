@@ -1,6 +1,6 @@
 """The latest summary of every session that the fleet app knows."""
 
-from cachetools import FIFOCache
+import heapq
 
 from ..stats.reports import DecisionSummary, SessionSummary
 
@@ -9,6 +9,7 @@ KEEP_SECONDS = 6 * 3600
 KEEP_ENDED_SECONDS = 3600
 MAX_ROWS = 500_000
 MAX_RECENT = 500
+MAX_EARLIER_DECISIONS = 1000  # of one session
 
 
 class SessionIndex:
@@ -16,9 +17,9 @@ class SessionIndex:
         self.by_id: dict[str, SessionSummary] = {}
         self.flagged: dict[str, SessionSummary] = {}  # running, with hits or a decision in force
         self.children: dict[str, set[str]] = {}
-        # The latest decisions of each kind by their ids, each with its session's id.
-        self.kills = FIFOCache[str, tuple[str, DecisionSummary]](MAX_RECENT)
-        self.shadow = FIFOCache[str, tuple[str, DecisionSummary]](MAX_RECENT)
+        # By session and id, the decisions that a summary no longer has room for.
+        self.earlier_decisions: dict[str, dict[str, DecisionSummary]] = {}
+        self._shadow: dict[str, tuple[str, DecisionSummary]] = {}  # by id, with the session's
 
     def fold(self, session: SessionSummary) -> bool:
         """Keep a summary, unless a later version of it is already here."""
@@ -36,12 +37,36 @@ class SessionIndex:
         if session.parent is not None:
             self.children.setdefault(session.parent, set()).add(name)
         for decision in session.decisions:
-            if old is None or decision.offset > old.offset:
-                self._note(name, decision)
+            if decision.shadow and (old is None or decision.offset > old.offset):
+                self._shadow[decision.id] = name, decision
+        if len(self._shadow) > 2 * MAX_RECENT:
+            self._shadow = {each[1].id: each for each in self.shadow_decisions()}
         return True
 
-    def expire(self, now: float) -> list[str]:
-        """Forget old sessions, and return their ids. A child lasts while its parent does."""
+    def pushed_out_by(self, session: SessionSummary) -> list[DecisionSummary]:
+        """The decisions that only the summary before this one has. Call it before `fold`."""
+        old = self.by_id.get(session.session_id)
+        if old is None or old.offset >= session.offset or old.decisions == session.decisions:
+            return []
+        return [decision for decision in old.decisions if decision not in session.decisions]
+
+    def add_earlier_decision(self, session_id: str, decision: DecisionSummary) -> None:
+        self.earlier_decisions.setdefault(session_id, {})[decision.id] = decision
+
+    def decisions(self, session: SessionSummary) -> list[DecisionSummary]:
+        """All of its latest run, in order."""
+        known = self.earlier_decisions.get(session.session_id, {})
+        known = known | {decision.id: decision for decision in session.decisions}
+        run = session.run
+        return sorted(filter(run.has, known.values()), key=lambda decision: decision.offset)
+
+    def shadow_decisions(self) -> list[tuple[str, DecisionSummary]]:
+        """The latest, the newest first, each with its session's id."""
+        decisions = self._shadow.values()
+        return heapq.nlargest(MAX_RECENT, decisions, key=lambda each: (each[1].at, each[1].offset))
+
+    def expire(self, now: float) -> list[SessionSummary]:
+        """Forget old sessions, and return them. A child lasts while its parent does."""
         gone = [session for session in self.by_id.values() if self._is_stale(session, now)]
         for session in gone:
             self._drop(session)
@@ -51,7 +76,18 @@ class SessionIndex:
             ]:
                 self._drop(session)
                 gone.append(session)
-        return [session.session_id for session in gone]
+        return gone
+
+    def expire_decisions(self) -> list[tuple[str, DecisionSummary]]:
+        """Forget and return those of sessions that are gone, and the oldest beyond the limit."""
+        gone: list[tuple[str, DecisionSummary]] = []
+        for name, decisions in [*self.earlier_decisions.items()]:
+            excess = len(decisions) - (MAX_EARLIER_DECISIONS if name in self.by_id else 0)
+            oldest = heapq.nsmallest(excess, decisions.values(), key=lambda each: each.offset)
+            gone += [(name, decisions.pop(decision.id)) for decision in oldest]
+            if not decisions:
+                del self.earlier_decisions[name]
+        return gone
 
     def live(self, now: float) -> int:
         since = now - LIVE_SECONDS
@@ -68,11 +104,6 @@ class SessionIndex:
             session = self.by_id[session.parent]
             found[session.session_id] = session
         return list(found.values())[1:]
-
-    def _note(self, name: str, decision: DecisionSummary) -> None:
-        if decision.shadow or decision.is_kill:
-            recent = self.shadow if decision.shadow else self.kills
-            recent[decision.id] = name, decision
 
     def _is_stale(self, session: SessionSummary, now: float) -> bool:
         keep = KEEP_SECONDS if session.outcome is None else KEEP_ENDED_SECONDS

@@ -1,36 +1,21 @@
-"""A session's last events and decisions in order, with its repeated calls and replies marked.
+"""A run's events and decisions as the steps that the page shows, with its repeats marked."""
 
-The fleet app never sees events. A summary has the offsets of its last ones, and they are read
-from the log when someone asks.
-"""
-
-# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
-# pyright: reportUnknownArgumentType=false
-
-import asyncio
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import orjson
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from cachetools import LRUCache
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest
 
-from ...client.connection import Connection
-from ...client.kafka import consumer
 from ...detectors.classify.facts import classify
 from ...detectors.text.values import as_bytes, is_unknown
-from ...schemas.errors import InvalidEvent
 from ...schemas.events import Checkpoint, Event, ModelTurn, ToolCall
-from ...schemas.wire import decode_event
-from ..stats.reports import SessionSummary
-from .views import Json, decision_fields
+from ..stats.reports import DecisionSummary
+
+Json = dict[str, Any]
 
 TEXT_CHARS = 600
-_REMEMBERED = 5000  # events
 _COMMON_FIELDS = {"type", *Event.__struct_fields__}
 
 
@@ -40,85 +25,64 @@ class Logged(NamedTuple):
     offset: int
     at: float
     seq: int | None
-    call: tuple[str, int] | None  # the tool and a hash of its arguments; for a reply, of its text
     shown: Json
 
     @classmethod
-    def of(cls, offset: int, at: float, event: Event) -> Self:
-        call = None
-        if isinstance(event, ToolCall) and not is_unknown(event.args):
-            call = event.tool, xxh3_64_intdigest(as_bytes(event.args) or b"")
-        elif isinstance(event, ModelTurn) and event.text and not is_unknown(event.text):
-            call = "", xxh3_64_intdigest(as_bytes(event.text) or b"")
-        return cls(offset, at, event.seq, call, _described(event))
+    def of(cls, offset: int, at: float, event: Event, chars: int | None) -> Self:
+        """Texts are cut to `chars`, unless that is None."""
+        shown: Json = _described(event) | {"same": _fingerprint(event), "cut": False}
+        for name in ("text", "result"):
+            if chars is not None and len(text := shown.get(name) or "") > chars:
+                shown |= {name: f"{text[:chars]}…", "cut": True}
+        return cls(offset, at, event.seq, shown)
 
 
-class EventReader:
-    """Reads single events of the events topic, and remembers the latest that were asked for."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._known = LRUCache[tuple[int, int], Logged | None](_REMEMBERED)
-        self._reading = asyncio.Lock()
-
-    async def events(self, partition: int, offsets: Sequence[int]) -> list[Logged]:
-        """The events at these offsets that the log still holds."""
-        async with self._reading:
-            keys = [(partition, each) for each in offsets]
-            found = {key: self._known[key] for key in keys if key in self._known}  # now the newest
-            if missing := [key[1] for key in keys if key not in found]:
-                options = {"max_partition_fetch_bytes": 2**16, "fetch_max_wait_ms": 20}
-                async with consumer(self._connection, **options) as kafka:
-                    await self._read(kafka, partition, missing)
-            return [event for key in keys if (event := self._known.get(key))]
-
-    async def _read(self, kafka: AIOKafkaConsumer, number: int, offsets: list[int]) -> None:
-        partition = TopicPartition(self._connection.topics.events, number)
-        kafka.assign([partition])
-        start = (await kafka.beginning_offsets([partition]))[partition]
-        batch: dict[int, Any] = {}
-        for offset in offsets:
-            if offset >= start and offset not in batch:
-                kafka.seek(partition, offset)
-                fetched = await kafka.getmany(timeout_ms=5000)
-                if not fetched:
-                    raise TimeoutError
-                batch = {record.offset: record for record in fetched[partition]}
-            self._known[number, offset] = _logged(batch[offset]) if offset in batch else None
+def event_steps(
+    events: Iterable[Logged], positions: Mapping[int, int], decisions: Iterable[DecisionSummary]
+) -> list[Json]:
+    """`positions` stand in, by offset, for a `seq` that was not sent. `decisions` cite evidence."""
+    cited = {seq: d.offset for d in decisions if d.action != "continue" for seq in d.seqs}
+    seen, steps = Counter[str](), list[Json]()
+    for offset, at, sent_seq, shown in events:
+        seq = positions.get(offset) if sent_seq is None else sent_seq
+        step = {"key": str(offset), "offset": offset, "at": at, "seq": seq, **shown}
+        can_be_cited = seq is not None and ("tool" in shown or "model" in shown)
+        step["evidence"] = can_be_cited and cited.get(seq or 0, -1) >= offset
+        if same := shown["same"]:
+            seen[same] += 1
+            step["times"] = seen[same]
+        steps.append(step)
+    return steps
 
 
-def steps(session: SessionSummary, events: Sequence[Logged]) -> list[Json]:
-    """`events` are those at `session.offsets` that the log still holds."""
-    offsets = session.offsets
-    positions = {
-        offset: index for index, offset in enumerate(offsets, session.events - len(offsets))
+def steps(
+    events: Iterable[Logged], positions: Mapping[int, int], decisions: Sequence[DecisionSummary]
+) -> list[Json]:
+    """Each decision follows the event that caused it."""
+    decided = [{"key": d.id, "offset": d.offset, **decision_fields(d)} for d in decisions]
+    every = [*event_steps(events, positions, decisions), *decided]
+    return sorted(every, key=lambda step: step["offset"])
+
+
+def decision_fields(decision: DecisionSummary) -> Json:
+    return {
+        "id": decision.id,
+        "at": decision.at,
+        "run_id": decision.run_id,
+        "action": "success" if decision.strategy == "contract_met" else decision.action,
+        "strategy": decision.strategy,
+        "reason": decision.reason,
+        "shadow": decision.shadow,
     }
-    evidence = _evidence(session)
-    seen: Counter[tuple[str, int]] = Counter()
-    found: list[tuple[int, Json]] = []
-    for offset, at, sent_seq, call, shown in events:
-        seq = positions[offset] if sent_seq is None else sent_seq
-        step = {"offset": offset, "at": at, "seq": seq, **shown}
-        step["evidence"] = ("tool" in shown or "model" in shown) and evidence.get(seq, -1) >= offset
-        if call:
-            seen[call] += 1
-            step["times"] = seen[call]
-        found.append((offset, step))
-    found += [(decision.offset, decision_fields(decision)) for decision in session.decisions]
-    return [step for _, step in sorted(found, key=lambda item: item[0])]
 
 
-def _logged(record: Any) -> Logged | None:
-    with suppress(InvalidEvent):
-        return Logged.of(record.offset, record.timestamp / 1000, decode_event(record.value))
-
-
-def _evidence(session: SessionSummary) -> dict[int, int]:
-    """The seqs that a decision cites, each with that decision's offset."""
-    against = (
-        r for r in session.decisions if r.action != "continue" and r.at >= session.restarted_at
-    )
-    return {seq: decision.offset for decision in against for seq in decision.seqs}
+def _fingerprint(event: Event) -> str | None:
+    """Equal for identical calls, and for identical replies."""
+    if isinstance(event, ToolCall) and not is_unknown(event.args):
+        return xxh3_64_hexdigest(b"%b\0%b" % (event.tool.encode(), as_bytes(event.args) or b""))
+    if isinstance(event, ModelTurn) and event.text and not is_unknown(event.text):
+        return xxh3_64_hexdigest(b"\0%b" % (as_bytes(event.text) or b""))
+    return None
 
 
 def _described(event: Event) -> Json:
@@ -143,12 +107,11 @@ def _described(event: Event) -> Json:
     own = {name: value for name, value in fields.items() if name not in _COMMON_FIELDS}
     return {
         "type": fields["type"],
-        "text": _text(", ".join(f"{name}: {_text(value)}" for name, value in own.items())),
+        "text": ", ".join(f"{name}: {_text(value)}" for name, value in own.items()),
         "result": None if result is None else _text(result),
         "failed": isinstance(event, Checkpoint) and event.ok is False,
     }
 
 
 def _text(value: object) -> str:
-    text = value if isinstance(value, str) else orjson.dumps(value).decode()
-    return text if len(text) <= TEXT_CHARS else f"{text[:TEXT_CHARS]}…"
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -5,7 +5,6 @@ After a crash, every event beyond that offset is therefore judged again and coun
 before it is counted twice.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -13,16 +12,23 @@ from typing import Literal, Self
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ...detectors import Holds
 from ...detectors.classify.facts import CallFacts
 from ...detectors.patterns import PatternTracker
-from ...detectors.patterns.steps import Step
 from ...detectors.result import EventResult
 from ...detectors.state.stored import unpack
 from ...detectors.text.values import sample
-from ...schemas.decisions import Decision
-from ...schemas.events import Event, ModelTurn
+from ...schemas.events import Event, Labels, ModelTurn, Review
+from .counting import (
+    count_call,
+    count_decisions,
+    count_model_and_labels,
+    count_patterns,
+    count_spend,
+    count_turn,
+)
 from .gaps import Gaps
 from .reports import (
     ERROR_BYTES,
@@ -31,11 +37,11 @@ from .reports import (
     SLOT_SECONDS,
     UNNAMED,
     Cell,
-    DecisionSummary,
     Gap,
     Minute,
     NameLimits,
     ReadPosition,
+    ReviewSummary,
     SessionSummary,
     Slot,
     Spend,
@@ -45,8 +51,6 @@ from .reports import (
 )
 from .session import SessionStats
 from .spending import Spending
-
-log = logging.getLogger(__name__)
 
 ITEMS_PER_REPORT = 250
 _MAX_TOOLS_A_MINUTE = 64  # of one session
@@ -71,13 +75,16 @@ class PartitionStats:
         self._names = NameLimits()
         for pair in self._minute.cells:
             self._names.fit(*pair)
-        self._queued: list[tuple[SessionStats, Event, EventResult, int, float]] = []
+        self._queued: list[tuple[SessionStats, Event, EventResult, int, float, Labels | None]] = []
         self._closed: list[Minute] = []
         self._changed: dict[str, SessionSummary] = {}
+        # A session as it was just after each decision, so that the fleet app misses none.
+        self._at_decisions: list[SessionSummary] = []
+        self._reviews: list[ReviewSummary] = []
         self._outcomes: dict[tuple[str, str], ToolOutcome] = {}
         self._successes = defaultdict[str, dict[str, float]](dict)  # by tool and session: when
-        self._failing: set[tuple[str, str]] = set()  # sessions and tools, in this minute
-        self._were_failing: set[tuple[str, str]] = set()  # and in the one before
+        self._failing: dict[tuple[str, str], ToolOutcome] = {}  # the latest, in this minute
+        self._were_failing: dict[tuple[str, str], ToolOutcome] = {}  # and in the one before
         self._reported = self._minutes_reported = -1  # the offsets of the last reports
 
     @property
@@ -96,8 +103,13 @@ class PartitionStats:
             if stats is None:
                 stats = SessionStats(1, SessionSummary(event.session_id, self._partition, at, at))
             stats.summary.hits = result.session.enforced.hits
-            self._queued.append((stats, event, result, offset, at))
+            self._queued.append((stats, event, result, offset, at, result.session.labels))
         return stats
+
+    def add_review(self, review: Review, offset: int, at: float) -> None:
+        self._reviews.append(
+            ReviewSummary(review.decision_id, review.verdict, review.reason, at, offset)
+        )
 
     def advance(self, offset: int, at: float) -> None:
         """Count what is queued. Every record up to `offset` has now been handled."""
@@ -115,8 +127,9 @@ class PartitionStats:
             closed, self._closed = self._closed, []
             yield from (_encode(StatsReport(1, no_position, [old])) for old in closed)
             last.minutes = [self._minute]
-        sessions, outcomes = list(self._changed.values()), list(self._outcomes.values())
-        self._changed, self._outcomes = {}, {}
+        sessions = [*self._at_decisions, *self._changed.values()]
+        outcomes, reviews = [*self._outcomes.values()], self._reviews
+        self._at_decisions, self._changed, self._outcomes, self._reviews = [], {}, {}, []
         while max(len(sessions), len(outcomes)) > ITEMS_PER_REPORT:
             some = sessions[:ITEMS_PER_REPORT], outcomes[:ITEMS_PER_REPORT]
             yield _encode(StatsReport(1, no_position, [], *some))
@@ -126,6 +139,10 @@ class PartitionStats:
             last.sessions, last.outcomes = sessions, outcomes
             last.successes = self._take_successes()
             yield _encode(last)
+        for start in range(0, len(reviews), ITEMS_PER_REPORT):  # after the stops that they name
+            yield _encode(
+                StatsReport(1, no_position, reviews=reviews[start : start + ITEMS_PER_REPORT])
+            )
 
     def dump(self) -> bytes:
         """To be stored only once the reports so far have been acknowledged."""
@@ -140,26 +157,29 @@ class PartitionStats:
         """In several passes, which is faster than doing everything for one event at a time."""
         queued, self._queued = self._queued, []
         calls: list[tuple[PatternTracker, CallFacts, int, Cell]] = []
-        for stats, event, result, offset, at in queued:
+        for stats, event, result, offset, at, labels in queued:
             summary = self._changed[event.session_id] = stats.summary
             summary.offset, seq, call = offset, result.seq, result.call
             if seq is not None:
                 stats.add_event(event, result, offset, at)
             cell, slot = self._place_in_minute(stats, event, result, offset, at)
             if call and seq is not None:
-                _count_call(summary, call, cell, slot)
+                count_call(summary, call, cell, slot)
                 if stats.patterns is None:
                     stats.patterns = PatternTracker()
                 calls.append((stats.patterns, call, seq, cell))
                 if offset > self._counted:
                     self._note_outcome(call, at, has_failed=summary.errors > 0)
             elif type(event) is ModelTurn and seq is not None:
-                _count_turn(summary, cell, slot)
+                count_turn(summary, cell, slot)
             if result.cost_usd or result.tokens:
-                _count_spend(summary, result, cell, slot)
-            for decision in result.decisions:
-                _count_decision(stats, decision, at, cell, slot)
-        _count_patterns(calls)
+                count_spend(summary, result, cell, slot)
+                if offset > self._counted:
+                    count_model_and_labels(self._minute, event, result, labels)
+            if result.decisions:
+                count_decisions(stats, event, result, at, cell, slot)
+                self._at_decisions.append(replace(self._changed.pop(event.session_id)))
+        count_patterns(calls)
 
     def _place_in_minute(
         self, stats: SessionStats, event: Event, result: EventResult, offset: int, at: float
@@ -202,20 +222,22 @@ class PartitionStats:
         if self._minutes_reported < self._minute.offset:
             self._closed.append(self._minute)
         self._minute, self._names = Minute(start), NameLimits()
-        self._failing, self._were_failing = set(), self._failing
+        self._failing, self._were_failing = {}, self._failing
 
     def _note_outcome(self, call: CallFacts, at: float, has_failed: bool) -> None:
         """Outages are found from each failure, the first success after one, and who succeeds."""
         key = session_id, tool = call.event.session_id, call.event.tool
         if call.failure:
-            self._failing.add(key)
-            self._outcomes[key] = ToolOutcome(*key, sample(call.output or b"", ERROR_BYTES), at)
+            last = self._failing.get(key) or self._were_failing.get(key)
+            since = last.since if last and at - last.at <= 60 else at
+            error = sample(call.output or b"", ERROR_BYTES)
+            self._outcomes[key] = self._failing[key] = ToolOutcome(*key, error, at, since)
             self._successes[tool].pop(session_id, None)
             return
         self._successes[tool][session_id] = at
         if has_failed and (key in self._failing or key in self._were_failing):
-            self._failing.discard(key)
-            self._were_failing.discard(key)
+            self._failing.pop(key, None)
+            self._were_failing.pop(key, None)
             self._outcomes[key] = ToolOutcome(*key, None, at)
 
     def _take_successes(self) -> dict[str, dict[int, float]]:
@@ -226,62 +248,3 @@ class PartitionStats:
         }
         self._successes.clear()
         return taken
-
-
-def _count_patterns(calls: list[tuple[PatternTracker, CallFacts, int, Cell]]) -> None:
-    """An error here is only logged, or the call would crash every worker that took it over."""
-    steps: list[tuple[PatternTracker, Step, Cell]] = []
-    for tracker, call, seq, cell in calls:
-        try:
-            steps.append((tracker, tracker.step_for(call, seq), cell))
-        except Exception:
-            log.exception("Cannot describe a call", extra={"session_id": call.event.session_id})
-    for tracker, step, cell in steps:
-        try:
-            for found in tracker.observe_step(step):
-                cell.patterns[found.pattern] = cell.patterns.get(found.pattern, 0) + 1
-        except Exception:
-            log.exception("Cannot look for patterns", extra={"tool": step.tool})
-
-
-def _count_call(summary: SessionSummary, call: CallFacts, cell: Cell, slot: Slot) -> None:
-    summary.calls += 1
-    summary.calls_since_stop += 1
-    cell.calls += 1
-    slot.calls += 1
-    if call.failure:
-        summary.errors += 1
-        cell.errors += 1
-        slot.errors += 1
-    if call.args is None:
-        cell.no_args += 1
-
-
-def _count_turn(summary: SessionSummary, cell: Cell, slot: Slot) -> None:
-    summary.turns += 1
-    summary.calls_since_stop += 1
-    cell.turns += 1
-    slot.turns += 1
-
-
-def _count_spend(summary: SessionSummary, result: EventResult, cell: Cell, slot: Slot) -> None:
-    summary.cost_usd += result.cost_usd
-    cell.cost_usd += result.cost_usd
-    slot.cost_usd += result.cost_usd
-    if cell.tokens + summary.tokens + result.tokens < 2**62:  # more could not be stored
-        summary.tokens += result.tokens
-        cell.tokens += result.tokens
-
-
-def _count_decision(
-    stats: SessionStats, decision: Decision, at: float, cell: Cell, slot: Slot
-) -> None:
-    action, shadow = decision.action, decision.shadow
-    name = f"{'shadow ' * shadow}{action} {decision.strategy}"
-    cell.decisions[name] = cell.decisions.get(name, 0) + 1
-    if not shadow:
-        slot.warnings += action == "warn"
-        if decision.is_kill and not stats.summary.killed:  # a stop and its escalation are one kill
-            cell.kills += 1
-            slot.kills += 1
-    stats.add_decision(DecisionSummary.of(decision, at, stats.summary.offset))

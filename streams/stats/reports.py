@@ -14,6 +14,9 @@ from xxhash import xxh32_intdigest
 from ...client.active import in_force_after
 from ...schemas.budgets import SharedBudget
 from ...schemas.decisions import Action, Decision
+from ...schemas.events import Verdict
+from .figures import OTHER as OTHER
+from .figures import Figures, Table
 
 SLOT_SECONDS = 5
 SLOTS = 60 // SLOT_SECONDS
@@ -30,7 +33,8 @@ NOTES_LAST_SECONDS = 15.0  # for which notes hold if they are not repeated
 MAX_AGENTS = 100
 MAX_TOOLS = 200
 MAX_PAIRS = 2000
-OTHER = "(other)"
+MAX_MODELS = 50
+MAX_LABEL_NAMES, MAX_LABEL_VALUES = 16, 50
 UNNAMED = "(unnamed)"
 NO_TOOL = ""  # the cell of what belongs to an agent as a whole
 
@@ -50,6 +54,12 @@ class Cell(Struct, array_like=True, gc=False):
     decisions: dict[str, int] = {}  # by "ACTION STRATEGY", or "shadow ACTION STRATEGY"
     patterns: dict[str, int] = {}
     turns: int = 0  # of a model; they are not calls
+    recoveries: dict[str, int] = {}  # from a loop warning; by "STRATEGY" or "shadow STRATEGY"
+
+    @property
+    def figures(self) -> Figures:
+        counts = self.calls, self.turns, self.errors, self.kills, self.no_args
+        return Figures(self.cost_usd, self.tokens, *counts)
 
     def add(self, other: "Cell") -> None:
         self.sessions += other.sessions
@@ -58,12 +68,14 @@ class Cell(Struct, array_like=True, gc=False):
         self.errors += other.errors
         self.no_args += other.no_args
         self.cost_usd += other.cost_usd
-        self.tokens = min(self.tokens + other.tokens, 2**63)  # more could not be sent as JSON
+        self.tokens = min(self.tokens + other.tokens, 2**63 - 1)  # more could not be stored
         self.kills += other.kills
         for name, count in other.decisions.items():
             self.decisions[name] = self.decisions.get(name, 0) + count
         for name, count in other.patterns.items():
             self.patterns[name] = self.patterns.get(name, 0) + count
+        for name, count in other.recoveries.items():
+            self.recoveries[name] = self.recoveries.get(name, 0) + count
 
 
 class Slot(Struct, array_like=True, gc=False):
@@ -84,6 +96,8 @@ class Minute(Struct, array_like=True, gc=False):
     offset: int = -1
     cells: dict[Pair, Cell] = {}
     slots: list[Slot] = field(default_factory=lambda: [Slot() for _ in range(SLOTS)])
+    models: Table = {}  # cost and tokens only, like the next
+    labels: dict[str, Table] = {}  # by the label's name, and then by its value
 
 
 class NameLimits:
@@ -153,6 +167,12 @@ class RunSummary(Struct, array_like=True, frozen=True, gc=False):
     last_at: float
     outcome: str | None
     kill: Kill | None  # the stop that stands, or that stood when the next run began
+    figures: Figures = field(default_factory=Figures)  # of this run alone
+
+    def has(self, decision: DecisionSummary) -> bool:
+        if decision.run_id is None:
+            return self.previous_ended_at < decision.at  # of release 0.1.0: ask the latest first
+        return decision.run_id == self.run_id
 
 
 class SessionSummary(Struct, array_like=True, gc=False):
@@ -185,6 +205,10 @@ class SessionSummary(Struct, array_like=True, gc=False):
     earlier_runs: tuple[RunSummary, ...] = ()  # the last few
     turns: int = 0
     is_proxied: bool = False
+    calls_before: int = 0
+    turns_before: int = 0
+    errors_before: int = 0
+    first_offset: int = 0  # of this run
 
     @property
     def run(self) -> RunSummary:
@@ -193,11 +217,17 @@ class SessionSummary(Struct, array_like=True, gc=False):
         kill = Kill(stop.id, stop.at, stop.strategy) if stop and stop.is_kill else None
         began = self.restarted_at, max(self.began_at, self.restarted_at, self.first_at)
         before = self.cost_before, self.tokens_before
-        return RunSummary(self.run_id, *began, *before, self.last_at, self.outcome, kill)
+        total = Figures(self.cost_usd, self.tokens, self.calls, self.turns, self.errors)
+        own = total - Figures(*before, self.calls_before, self.turns_before, self.errors_before)
+        return RunSummary(self.run_id, *began, *before, self.last_at, self.outcome, kill, own)
 
     @property
     def runs(self) -> tuple[RunSummary, ...]:
         return *self.earlier_runs, self.run
+
+    def run_of(self, decision: DecisionSummary) -> RunSummary | None:
+        """The run that a decision is about, if that is one of the last few."""
+        return next((run for run in reversed(self.runs) if run.has(decision)), None)
 
     @property
     def until_pardoned(self) -> bool:
@@ -219,11 +249,21 @@ class SessionSummary(Struct, array_like=True, gc=False):
         return reduce(in_force_after, [*earlier, decision], tuple[DecisionSummary, ...]())[0]
 
     @property
-    def offsets(self) -> list[int]:
+    def positions(self) -> dict[int, int]:
+        """The offsets of its last events, each with its position in the run."""
         starts = range(0, len(self.recent_offsets), OFFSET_BYTES)
-        return [
-            int.from_bytes(self.recent_offsets[start : start + OFFSET_BYTES]) for start in starts
-        ]
+        offsets = (int.from_bytes(self.recent_offsets[n : n + OFFSET_BYTES]) for n in starts)
+        return {offset: n for n, offset in enumerate(offsets, self.events - len(starts))}
+
+
+class ReviewSummary(Struct, array_like=True, frozen=True, gc=False):
+    """What the fleet keeps of a `review` event."""
+
+    decision_id: str
+    verdict: Verdict
+    reason: str | None
+    at: float
+    offset: int
 
 
 class ToolOutcome(Struct, array_like=True, frozen=True, gc=False):
@@ -233,6 +273,7 @@ class ToolOutcome(Struct, array_like=True, frozen=True, gc=False):
     tool: str
     error: bytes | None  # the start and the end of its output
     at: float
+    since: float = 0.0  # when its calls to the tool began to fail; 0 if that is not known
 
 
 def caller_key(session_id: str) -> int:
@@ -279,7 +320,7 @@ class Notes(Struct, array_like=True):
 
 
 class WorkerSettings(Struct, array_like=True):
-    """What is in force at a worker. It is sent in answer to a probe."""
+    """What is in force at a worker. It is sent now and then, and in answer to a probe."""
 
     policy_hash: str
     policy: dict[str, Any]
@@ -319,3 +360,4 @@ class StatsReport(Struct, array_like=True):
     notes: Notes | None = None
     budgets: list[BudgetState] | None = None  # from the fleet app, for `status`
     settings: WorkerSettings | None = None
+    reviews: list[ReviewSummary] = []

@@ -42,12 +42,16 @@ class SessionStats(Struct, array_like=True, gc=False):
             summary.parent = event.parent_session_id
         if event.labels and PROXY_LABEL in event.labels:
             summary.is_proxied = True
+        if not summary.events:
+            summary.first_offset = offset
         summary.events += 1
         summary.last_at = at
         earlier = summary.recent_offsets[-_OFFSETS_KEPT:]
         summary.recent_offsets = earlier + offset.to_bytes(OFFSET_BYTES)
         if type(event) is SessionEnd:
-            summary.outcome, self.patterns = event.outcome or summary.outcome or "ended", None
+            self.patterns = None
+            if summary.outcome != "stopped":  # a confirmed kill stays so
+                summary.outcome = event.outcome or summary.outcome or "ended"
         elif type(event) is Pardon or type(event) is Resume:
             summary.lifted_at = at
 
@@ -56,6 +60,8 @@ class SessionStats(Struct, array_like=True, gc=False):
         summary.earlier_runs = summary.runs[-MAX_EARLIER_RUNS:]
         summary.restarted_at, summary.began_at = summary.last_at, at
         summary.cost_before, summary.tokens_before = summary.cost_usd, summary.tokens
+        summary.calls_before, summary.turns_before = summary.calls, summary.turns
+        summary.errors_before = summary.errors
         summary.outcome = summary.in_force = None
         summary.events, summary.recent_offsets, summary.is_proxied = 0, b"", False
         summary.agent = event.agent or summary.agent

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...detectors.state.stored import unpack
 from .dead_letters import DeadLetter
+from .figures import largest
 from .reports import NO_TOOL, OTHER, Cell, Minute, ReadPosition, StatsReport
 
 
@@ -34,7 +35,8 @@ def smaller_reports(value: bytes) -> list[bytes]:
 
 def _halves(report: StatsReport) -> list[StatsReport]:
     """The read position goes last, since it says that all before it has been reported."""
-    lists = {name: getattr(report, name) for name in ("minutes", "sessions", "outcomes", "spends")}
+    names = "minutes", "sessions", "outcomes", "spends", "reviews"
+    lists = {name: getattr(report, name) for name in names}
     lists["successes"] = [*report.successes.items()]
     if (room := sum(map(len, lists.values())) // 2) == 0:
         return []
@@ -48,9 +50,11 @@ def _halves(report: StatsReport) -> list[StatsReport]:
 
 
 def _with_fewer_cells(minute: Minute) -> Minute:
-    """The less busy half of its agents and tools count as `(other)`. The sums stay the same."""
+    """The lesser half of its names count as `(other)`. The sums stay the same."""
     ranked = sorted(minute.cells.items(), key=lambda item: -item[1].calls - item[1].turns)
     cells = dict(ranked[: len(ranked) // 2])
     for (_, tool), cell in ranked[len(ranked) // 2 :]:
         cells.setdefault((OTHER, NO_TOOL if tool == NO_TOOL else OTHER), Cell()).add(cell)
-    return replace(minute, cells=cells)
+    labels = {name: largest(values, len(values) // 2) for name, values in minute.labels.items()}
+    models = largest(minute.models, len(minute.models) // 2)
+    return replace(minute, cells=cells, models=models, labels=labels)

@@ -13,7 +13,7 @@ from ...detectors.result import EventResult
 from ...detectors.rules import shared_budget
 from ...schemas.decisions import CAUSED_AT_HEADER, Decision
 from ...schemas.errors import InvalidEvent, LoopwardenError
-from ...schemas.events import ORIGIN_PREFIX, Event, Hold, ModelTurn, Probe, Tick
+from ...schemas.events import ORIGIN_PREFIX, Event, Hold, ModelTurn, Probe, Review, Tick
 from ...schemas.policy import Policy
 from ...schemas.wire import MAX_EVENT_BYTES, decode_event, encode
 from ..faust_adapter import App, Batch, CpuLimit, Pacer, Record, RowTable
@@ -23,6 +23,7 @@ from ..stats.smaller import smaller_letter, smaller_reports
 from .counts import Counts
 from .partition import Partition, SessionEntry, smaller_row
 from .probes import Probes
+from .settings_reports import SettingsReports
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _CPU_SECONDS = 3.0  # for one event; the longest check of a contract takes a six
 _MOST_CHANGED = 10_000  # sessions, which take up to 25 KB each as objects
 _FAR_OFF_SECONDS = 35 * 24 * 3600.0  # a later deadline stands for "no limit", and keeps no row
 _BETWEEN_TICKS = 1.0  # seconds, for one session, even if our clock is ahead of the log's
+_BETWEEN_SETTINGS = 600.0  # seconds; the fleet app stores them
 
 
 class WorkerEngine:
@@ -39,7 +41,8 @@ class WorkerEngine:
         self._topics, self._partition_count = app.connection.topics, app.partitions
         self._table, self._outbox, self._totals = table, app.outbox, totals
         self._has_time, self._deadlines_known = app.has_time, False
-        self._gap_log, self._probes = GapLog(), Probes(self._topics, app.outbox)
+        self._gap_log, self._settings = GapLog(), SettingsReports(self._topics, app.outbox)
+        self._probes = Probes(self._topics, app.outbox, self._settings)
         topics, on_too_large = self._topics, app.outbox.on_too_large
         on_too_large(topics.events, lambda _, value: clipped(value))
         on_too_large(topics.dead_letter, lambda _, value: smaller_letter(value))
@@ -88,6 +91,10 @@ class WorkerEngine:
                 self._republish(partition, record, event)
                 return
             entry = SessionEntry(name.encode(), Session())
+        if type(event) is Review:
+            if self._totals:
+                partition.stats.add_review(event, offset, at)
+            return
         earliest = 0.0
         if type(event) is Tick:
             partition.deadlines.tick_arrived(name)
@@ -182,6 +189,8 @@ class WorkerEngine:
 
     def send_reports(self, minutes: bool) -> None:
         """Tell the fleet app what has changed."""
+        if self._totals and self.partitions:
+            self._settings.send(next(iter(self.partitions.values())), _BETWEEN_SETTINGS)
         for partition in self.partitions.values():
             stats, holds = partition.stats, partition.processor.holds
             for key, report in stats.spending.reports(self.policy, time.time()):

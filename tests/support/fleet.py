@@ -11,7 +11,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from loopwarden.client.connection import Connection
 from loopwarden.detectors.processor import SessionProcessor
 from loopwarden.detectors.state.stored import unpack
-from loopwarden.schemas import ModelTurn, Policy, ToolCall
+from loopwarden.schemas import ModelTurn, Policy, Review, ToolCall
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.fleet.model import Fleet, Limits
 from loopwarden.streams.stats.partition import PartitionStats
@@ -69,7 +69,9 @@ class Bench:
         self.session_stats[name] = stats.observe(
             self.session_stats.get(name), event, result, offset, at
         )
-        if getattr(event, "kind", None) == "extension":
+        if isinstance(event, Review):
+            stats.add_review(event, offset, at)
+        elif getattr(event, "kind", None) == "extension":
             stats.spending.extend(event, at)
         elif offset > stats.offset:
             stats.spending.observe(self.policy, event, result, at)
@@ -144,21 +146,42 @@ class Site:
 
 
 @contextmanager
-def running(broker, folder, *fleet_flags, policy="", token=None):
-    """A worker and a fleet app on topics of their own. Yields the connection and the site."""
+def running(broker, folder, *fleet_flags, policy="", token=None, workers=1, prepare=None):
+    """Workers and a fleet app on topics of their own. Yields the connection and the site.
+
+    `prepare` is called with the connection before they start. `site.restart()` restarts the app.
+    """
     connection, site = Connection(broker=broker, prefix=f"test-{uuid4().hex[:12]}"), Site(token)
     (folder / "policy.toml").write_text(policy)
     env = environment(connection) | ({"LOOPWARDEN_TOKEN": token} if token else {})
-    commands = [
-        ("worker", "--policy", folder / "policy.toml"),
-        ("fleet", "--port", site.port, *fleet_flags),
-    ]
-    started = [Process(command, folder / command[0], env=env) for command in commands]
-    try:
+    fleet_command, started = ("fleet", "--port", site.port, *fleet_flags), []
+
+    def start(*command):
+        started.append(Process(command, folder / f"{command[0]}-{len(started)}", env=env))
+
+    def restart():
+        assert started[-1].stop() == 0
+        start(*fleet_command)
         site.get("overview")
-        eventually(lambda: '"Ready"' in started[0].err())
+
+    site.restart = restart
+    if prepare:
+        prepare(connection)
+    try:
+        for _ in range(workers):
+            start("worker", "--policy", folder / "policy.toml")
+        start(*fleet_command)
+        site.get("overview")
+        eventually(lambda: _share_the_partitions(started[:workers]))
         yield connection, site
     finally:
         for process in started:
             process.end()
             print(process.err()[-4000:])
+
+
+def _share_the_partitions(workers):
+    """Whether each has said that it is ready, with partitions that no other has."""
+    said = [[line for line in worker.err().splitlines() if '"Ready"' in line] for worker in workers]
+    shares = [lines and json.loads(lines[-1])["partitions"] for lines in said]
+    return all(shares) and sum(map(len, shares)) == len(set().union(*shares))

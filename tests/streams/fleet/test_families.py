@@ -90,8 +90,8 @@ def test_ended_children_are_kept_while_their_parent_is():
     bench.send(child("c", "top"), SessionEnd(session_id="c"), step("top", 1))
     bench.send(step("alone", 1), SessionEnd(session_id="alone"))
     bench.wait()
-    assert bench.fleet.sessions.expire(bench.now + 7200) == ["alone"]
-    assert sorted(bench.fleet.sessions.expire(bench.now + 86_400)) == ["c", "top"]
+    assert [s.session_id for s in bench.fleet.sessions.expire(bench.now + 7200)] == ["alone"]
+    assert {s.session_id for s in bench.fleet.sessions.expire(bench.now + 86_400)} == {"c", "top"}
     assert not bench.fleet.sessions.children
 
 

@@ -61,7 +61,8 @@ def test_the_charts_add_up_to_the_totals_and_all_is_forgotten_in_time():
         sum(point["calls"] for point in view["series"]["points"]) == view["total"]["calls"] == 100
     )
     assert sum(point["cost_usd"] for point in view["series"]["points"]) == 50
-    assert len(bench.fleet.expire(bench.now + KEEP_SECONDS)) == 7
+    bench.fleet.expire(bench.now + KEEP_SECONDS)
+    assert bench.fleet.sessions.by_id == {}
     assert views.minutes(bench.fleet) == []
 
 
