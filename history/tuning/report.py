@@ -40,5 +40,9 @@ def report_html(tuning: Tuning) -> str:
 
 
 def _rows(tag: str, rows: Iterable[Sequence[str]]) -> str:
-    cells = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for row in rows)
-    return "\n".join(f"<tr>{row}</tr>" for row in cells)
+    """Each cell carries its heading, which a narrow screen shows beside it."""
+
+    def cell(heading: str, text: str) -> str:
+        return f'<{tag} data-heading="{heading}">{escape(text)}</{tag}>'
+
+    return "\n".join(f"<tr>{''.join(map(cell, summary_text.HEADINGS, row))}</tr>" for row in rows)

@@ -33,8 +33,9 @@ def outcome(score: Score) -> str:
 def warnings(tuning: Tuning) -> str:
     after, before = tuning.held_out, tuning.before
     return (
-        f"It warns {after.successes_warned:,} of those successful runs ({percent(after.warned)}); "
-        f"untuned, {before.successes_warned:,} ({percent(before.warned)})."
+        f"The tuned policy warns {after.successes_warned:,} of those successful runs "
+        f"({percent(after.warned)}); untuned, {before.successes_warned:,} "
+        f"({percent(before.warned)})."
     )
 
 

@@ -186,7 +186,7 @@ def test_the_warnings_to_good_runs_and_the_setting_for_new_agents_are_shown(hist
     assert rows == {None: (1, 1), "coder": (0, 0)}
     assert figures["warned"] == figures["warned_before"] == 6 / 18
     for text in cli(*arguments, cwd=tmp_path).stdout, (tmp_path / "tuned.html").read_text("utf-8"):
-        assert "100% → 100%" in text and "It warns 6 of those successful runs (33.3%)" in text
+        assert "100% → 100%" in text and "warns 6 of those successful runs (33.3%)" in text
         assert "also binds every new agent" in text
 
 
