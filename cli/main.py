@@ -16,7 +16,7 @@ COMMANDS = {
     "Past runs": ("replay", "convert", "tune", "estimate", "patterns"),
     "Services": ("broker", "worker", "proxy", "gateway", "fleet"),
     "Operate": (
-        *("send", "watch", "status", "doctor", "stop", "pardon"),
+        *("send", "watch", "status", "doctor", "report", "stop", "pardon"),
         *("budget", "enforcement", "policy", "hooks", "topics"),
     ),
     "Bounded loops": ("run", "resume", "checkpoints"),

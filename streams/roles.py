@@ -27,7 +27,7 @@ def roles(names: Topics) -> dict[str, list[Acl]]:
         "subscriber": [_topics("Read", control, shadow)],
         "operator": [
             _topics("Write", events),
-            _topics("Read", *public),
+            _topics("Read", *public, minutes),
             _groups("Describe", names.worker_group, names.fleet_group),
         ],
         "gateway": [

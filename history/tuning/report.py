@@ -18,6 +18,7 @@ def report_html(tuning: Tuning) -> str:
     promise = summary_text.promise(tuning)
     others = [printable(a, 80) for group in tuning.groups if not group.name for a in group.agents]
     return Template(template).substitute(
+        style=files("loopwarden.history").joinpath("report.css").read_text("utf-8"),
         saved=summary_text.percent(after.saved),
         saved_before=summary_text.percent(before.saved),
         false_stops=summary_text.percent(after.false_stops),

@@ -41,7 +41,7 @@ from .outbox import Outbox
 from .pacing import CpuLimit, Pacer
 from .service import retry_on_outage, serve, wait_for_broker
 from .settings import Settings
-from .table import Row, RowTable
+from .table import Row, RowTable, read_rows
 
 __all__ = [
     "App",
@@ -56,6 +56,7 @@ __all__ = [
     "RowTable",
     "Settings",
     "State",
+    "read_rows",
     "retry_on_outage",
     "serve",
     "wait_for_broker",

@@ -15,7 +15,7 @@ After a dot, the writer has the id of the input topic, to which the row's offset
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from secrets import token_hex
 from time import monotonic
 from typing import Any, Self, cast
@@ -25,8 +25,10 @@ import msgspec
 import orjson
 from faust.types import TP, EventT
 
+from ...client.connection import Connection
+from ...client.kafka import read_range
 from ...schemas.errors import LoopwardenError
-from .batches import Batch
+from .batches import Batch, Record
 from .changelog import MAX_ROW_BYTES
 from .input_topic import Saved
 from .owner import Owner
@@ -75,6 +77,40 @@ class _Shard(msgspec.Struct):
         self.rows[row.name] = (
             tuple(sorted((*rivals, row), key=lambda each: each.offset)) if rivals else (row,)
         )
+
+    def apply(
+        self,
+        record: Record,
+        topic: str,
+        partition: int,
+        wanted: Callable[[str], bool] | None = None,
+    ) -> None:
+        """Take in a record of the changelog, unless its row's name is not `wanted`."""
+        try:
+            name, end, writer = orjson.loads(record.key or b"")
+            if record.value is None:
+                self.remove(name, end, writer)
+                return
+            version, offset = _HEADER.unpack_from(record.value)
+            if version != FORMAT:
+                raise ValueError(f"it has format {version}")
+        except (ValueError, TypeError, struct.error) as error:
+            raise LoopwardenError(
+                f"cannot read offset {record.offset} of {topic}, partition {partition}: {error}. "
+                f"This release reads format {FORMAT}; "
+                "run the release that wrote it, or use another --prefix"
+            ) from None
+        if wanted is None or wanted(name):
+            self.add(Row(partition, name, offset, end, writer, record.value))
+
+
+async def read_rows(connection: Connection, topic: str, wanted: Callable[[str], bool]) -> list[Row]:
+    """A table's rows with the wanted names, read from its changelog with no app."""
+    shards = defaultdict[int, _Shard](_Shard)
+    async for batch in read_range(connection, topic):
+        for record in batch:
+            shards[record.partition].apply(cast(Record, record), topic, record.partition, wanted)
+    return [rows[-1] for shard in shards.values() for rows in shard.rows.values()]
 
 
 class RowTable(faust.Table[Any, Any]):
@@ -190,21 +226,7 @@ class RowTable(faust.Table[Any, Any]):
         if not batch.start <= shard.known + 1 < batch.end:
             return  # left over from before a rebalance
         for record in batch.records:
-            try:
-                name, end, writer = orjson.loads(record.key or b"")
-                if record.value is None:
-                    shard.remove(name, end, writer)
-                    continue
-                version, offset = _HEADER.unpack_from(record.value)
-                if version != FORMAT:
-                    raise ValueError(f"it has format {version}")
-            except (ValueError, TypeError, struct.error) as error:
-                raise LoopwardenError(
-                    f"cannot read offset {record.offset} of {batch.topic}, partition "
-                    f"{batch.partition}: {error}. This release reads format {FORMAT}; "
-                    "run the release that wrote it, or use another --prefix"
-                ) from None
-            shard.add(Row(batch.partition, name, offset, end, writer, record.value))
+            shard.apply(record, batch.topic, batch.partition)
         shard.known = batch.end - 1
         self._owner.steps += 1
 

@@ -169,6 +169,7 @@ def test_each_role_works_with_exactly_its_rights(logins, connection, spawn, cli,
     assert "posted" in operator("replay", "--from-topic")
     assert "tried" in watch.out()
     eventually(lambda: records(connection, connection.topics.fleet_changelog))
+    assert json.loads(operator("report", "--json"))["stops"]["shadow"] == 1
     assert records(connection, connection.topics.proxy_links)
     assert [(each.poll(), "denies" in each.err()) for each in services] == [(None, False)] * 4
 

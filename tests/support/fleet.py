@@ -1,11 +1,13 @@
 """A fleet for tests: in memory, with a clock that the test moves, or as real processes."""
 
 import json
+import zlib
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 from uuid import uuid4
 
+import msgspec
 from aiokafka.partitioner import DefaultPartitioner
 
 from loopwarden.client.connection import Connection
@@ -14,6 +16,7 @@ from loopwarden.detectors.state.stored import unpack
 from loopwarden.schemas import ModelTurn, Policy, Review, ToolCall
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.fleet.model import Fleet, Limits
+from loopwarden.streams.fleet.rows import StoredItem
 from loopwarden.streams.stats.partition import PartitionStats
 from loopwarden.streams.stats.reports import StatsReport
 from tests.support.kafka import eventually
@@ -52,6 +55,7 @@ class Bench:
         self.sessions, self.session_stats = {}, {}
         self.processors = [SessionProcessor(self.policy, self.sessions) for _ in range(partitions)]
         self.decisions, self.times = [], []
+        self.reports, self.rows = [], {}  # as the totals topic and the fleet app's table have them
 
     def send(self, *events, partition=None):
         every = list(range(len(self.logs)))
@@ -82,7 +86,25 @@ class Bench:
         for stats, processor in zip(self.stats, self.processors, strict=True):
             spending = [data for _, data in stats.spending.reports(self.policy, self.now)]
             for data in (*spending, *stats.reports(processor.holds)):
-                self.fleet.fold(unpack(data, StatsReport))
+                self.reports.append(data)
+                self.fold(data)
+
+    def fold(self, report):
+        self._save(self.fleet.fold(unpack(report, StatsReport)))
+
+    def sweep(self):
+        changed, expired = self.fleet.expire(self.now)
+        self._save(changed)
+        for row in expired:
+            del self.rows[row.name]
+
+    def restart_fleet(self):
+        self.fleet = Fleet(self.limits, len(self.logs), self.fleet.incidents)
+        rows = sorted(self.rows.values(), key=zlib.crc32)  # a compacted topic keeps no order
+        self._save(self.fleet.restore(unpack(row, StoredItem) for row in rows))
+
+    def _save(self, rows):
+        self.rows |= {row.name: msgspec.msgpack.encode(row) for row in rows}
 
     def wait(self, seconds=1.0):
         """Let the workers report and the fleet app act, four times a second."""

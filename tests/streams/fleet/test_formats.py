@@ -8,8 +8,9 @@ import pytest
 from loopwarden.detectors import Holds
 from loopwarden.detectors.state.stored import unpack
 from loopwarden.schemas.errors import LoopwardenError
-from loopwarden.streams.fleet.engine import StoredItem
 from loopwarden.streams.fleet.incidents import Incidents
+from loopwarden.streams.fleet.model import Fleet, Limits
+from loopwarden.streams.fleet.rows import StoredItem
 from loopwarden.streams.stats.partition import PartitionStats
 from loopwarden.streams.stats.reports import StatsReport
 from loopwarden.streams.stats.session import SessionStats
@@ -31,6 +32,14 @@ def test_version_1_opens():
     assert unpack(again, StatsReport).minutes == report.minutes
     incidents = unpack(SAVED["incidents"], Incidents)
     assert ([*incidents.outages], incidents.outbox[0].action) == (["search"], "escalate")
+
+
+def test_a_stop_that_version_1_kept_in_its_session_joins_the_history():
+    stored, fleet = unpack(SAVED["stored"], StoredItem), Fleet(Limits(), 1)
+    [row] = fleet.restore([stored])
+    assert (row.stop.decision, row.stop.confirmation) == (stored.session.in_force, "waiting")
+    assert (row.stop.before.calls, len(row.stop.unread)) == (5, 5)
+    assert Fleet(Limits(), 1).restore([stored, row]) == []
 
 
 KINDS = {"report": StatsReport, "trace": SessionStats, "stored": StoredItem, "incidents": Incidents}
