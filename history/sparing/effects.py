@@ -80,7 +80,7 @@ class _Run:
 class Effects:
     """Judges one pass over a log by the policy in force, which is number 0, and by each other.
 
-    Unlike `PolicyComparison`, it tells the runs of a session apart, as reviews do.
+    Unlike `PolicyComparison`, it adds the ticks that a changed deadline would have brought.
     """
 
     def __init__(self, policies: Sequence[Policy], sessions: set[str]) -> None:

@@ -8,6 +8,7 @@ from string import Template
 from msgspec.structs import astuple
 
 from ...detectors.rules import LABELS
+from ...history.readers.report import counted
 from ...schemas.budgets import dollars
 from ...schemas.text import printable
 from ..fleet.savings import Amount
@@ -43,13 +44,13 @@ def report_html(report: FleetReport) -> str:
         range=escape(f"{report.prefix}, from {moment(report.since)} to {moment(report.until)}"),
         notes="".join(f'<p class="caution">{escape(note)}</p>' for note in report.notes),
         cost=dollars(spend.cost_usd),
-        work=f"{spend.calls:,} calls, {spend.turns:,} model turns",
+        work=f"{counted(spend.calls, 'call')}, {counted(spend.turns, 'model turn')}",
         stops=f"{stops.enforced:,}",
         stops_note=f"{stops.confirmations['confirmed']:,} confirmed; {stops.shadow:,} in shadow",
         wrong=f"{stops.wrong:,}",
         wrong_note=f"of {stops.right + stops.wrong:,} reviewed; {stops.unreviewed:,} unreviewed",
         recovered=_percent(warnings.recovered, warnings.warned),
-        recovered_note=f"of {warnings.warned:,} loop warnings",
+        recovered_note=f"of {counted(warnings.warned, 'loop warning')}",
         estimate=_amount(saved.estimate),
         assumption=escape(saved.estimate.assumption),
         shadow=_amount(saved.shadow),
@@ -83,7 +84,7 @@ def _title(strategy: str) -> str:
 
 
 def _amount(amount: Amount) -> str:
-    runs = f"{amount.runs:,} run{'s' * (amount.runs != 1)}"
+    runs = counted(amount.runs, "run")
     return (
         f"<b>{dollars(amount.cost_usd)}</b><span>{amount.steps:,} calls and turns, in {runs}</span>"
     )
