@@ -211,14 +211,20 @@ class SessionSummary(Struct, array_like=True, gc=False):
     first_offset: int = 0  # of this run
 
     @property
+    def figures(self) -> Figures:
+        """Of all its runs."""
+        return Figures(self.cost_usd, self.tokens, self.calls, self.turns, self.errors)
+
+    @property
     def run(self) -> RunSummary:
         """The latest run."""
         stop = self.in_force
         kill = Kill(stop.id, stop.at, stop.strategy) if stop and stop.is_kill else None
         began = self.restarted_at, max(self.began_at, self.restarted_at, self.first_at)
         before = self.cost_before, self.tokens_before
-        total = Figures(self.cost_usd, self.tokens, self.calls, self.turns, self.errors)
-        own = total - Figures(*before, self.calls_before, self.turns_before, self.errors_before)
+        own = self.figures - Figures(
+            *before, self.calls_before, self.turns_before, self.errors_before
+        )
         return RunSummary(self.run_id, *began, *before, self.last_at, self.outcome, kill, own)
 
     @property

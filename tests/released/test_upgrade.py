@@ -63,6 +63,14 @@ def without_new_fields(view, recorded):
     return view
 
 
+def with_corrections_undone(view):
+    """Release 0.1.0 summed a session's runs, and still called it killed after a pardon."""
+    for session in view["sessions"].values():
+        session |= session["all_runs"]
+        session["state"] = session["state"].replace("pardoned", "stopped")
+    return view
+
+
 def as_released(decisions):
     """Without `run_id`, which is new. The fleet app sends it too, which changes the parent's id."""
     return {
@@ -85,7 +93,10 @@ def test_the_services_carry_on_from_the_stored_state(folder, connection, spawn):
     recorded = Counter(line["topic"] for line in records)
 
     def assert_fleet_shows(expected):
-        assert_becomes(lambda: without_new_fields(upgrade.fleet_view(fleet), expected), expected)
+        def look():
+            return without_new_fields(with_corrections_undone(upgrade.fleet_view(fleet)), expected)
+
+        assert_becomes(look, expected)
 
     def events_skipped():
         (count,) = (s.value for s in worker.samples() if s.name == "loopwarden_events_total")

@@ -65,7 +65,7 @@ def with_runs(fleet: Fleet, session: SessionSummary) -> Json:
 
 
 def summary(session: SessionSummary) -> Json:
-    """Of its latest run."""
+    """Of its latest run, but for `all_runs`."""
     in_force = session.in_force
     cause = in_force and session.cause_of(in_force)
     kill = confirmation(session.outcome, session.is_blocked, session.calls_since_stop > 0)
@@ -81,6 +81,7 @@ def summary(session: SessionSummary) -> Json:
         "kill": kill if session.killed else None,
         "until_pardoned": session.until_pardoned,
         **_times_and_figures(session.run),
+        "all_runs": {"first_at": session.first_at, **stops.run_figures(session.figures)},
     }
 
 

@@ -119,6 +119,8 @@ def test_totals_are_exact_through_crashes(seed):
     assert totals(steady)["kills"] > 0
     assert views.minutes(crashing.fleet) == views.minutes(steady.fleet)
     assert crashing.fleet.sessions.by_id == steady.fleet.sessions.by_id
+    assert crashing.fleet.stops.since(0) == steady.fleet.stops.since(0)
+    assert len(steady.fleet.stops.since(0)) == totals(steady)["kills"]
 
 
 def test_a_later_format_is_a_clear_error():
