@@ -1,61 +1,58 @@
-// Talks to the fleet app, and wires up the controls.
+// Opens the view and the drawer that the address names, and keeps them up to date.
 
-import { $, clock, h } from "./dom.js";
-import { drawOverview, drawResults } from "./overview.js";
-import { clearSession, drawSession } from "./session.js";
+import { DRAWERS, address, addressWith, go, markCurrent } from "./address.js";
+import { get, onRefusal } from "./api.js";
+import { decisionDrawer, letterDrawer } from "./details.js";
+import { $, h, show } from "./dom.js";
+import { count, dateTime } from "./format.js";
+import { refreshHealth } from "./health.js";
+import { refreshNow } from "./now.js";
+import { drawPause } from "./pause.js";
+import { ask } from "./prompts.js";
+import { refreshReview } from "./review.js";
+import { followSearch, refreshSearch } from "./search.js";
+import { sessionDrawer } from "./session.js";
+import { refreshSpend } from "./spend.js";
+import { stopDrawer } from "./stop.js";
 
 const REFRESH_MS = 1000;
-const PATIENCE_MS = 8000;
+const VIEWS = { now: refreshNow, review: refreshReview, spend: refreshSpend, health: refreshHealth };
+const CONTENTS = { session: sessionDrawer, stop: stopDrawer, letter: letterDrawer, decision: decisionDrawer };
 
-const state = { span: 300, session: null, view: null };
+let view = null; // a name in VIEWS, or "search"
+let viewAddress = null;
+let drawer = null; // `{kind, id}`
+let answeredAt = null;
 
-class Refusal extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
+async function refreshView(isNewAddress) {
+  const overview = await get("overview", { span: 300 });
+  answeredAt = overview.now;
+  drawHeader(overview);
+  drawPause(overview);
+  await (VIEWS[view] ?? refreshSearch)(overview, isNewAddress);
+  showLink("Live");
 }
 
-/** GET with `query`, or POST `body`. The token travels in a header, which no other site can send. */
-async function api(path, { query = {}, body } = {}) {
-  const token = sessionStorage.getItem("token");
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
-    headers: {
-      ...(body && { "Content-Type": "application/json" }),
-      ...(token && { Authorization: `Bearer ${token}` }),
-    },
-    signal: AbortSignal.timeout(PATIENCE_MS),
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Refusal(response.status, answer.error);
-  return answer;
-}
-
-async function refreshOverview() {
-  try {
-    const span = state.span;
-    const view = await api("overview", { query: { span } });
-    if (span === state.span) drawOverview((state.view = view));
-    $("enforcement").textContent = view.holds.paused ? "Resume enforcement" : "Pause enforcement";
-    showLink("Live");
-  } catch (error) {
-    if (error.status === 401) await askForToken();
-    else if (error instanceof Refusal) showLink("Waiting", error.message);
-    else showLink("Disconnected", "The fleet app is not answering.");
-  }
+function drawHeader({ sessions, unreviewed, health }) {
+  const badges = { now: sessions.stuck, review: unreviewed, health: health?.dead_letters };
+  for (const [name, number] of Object.entries(badges)) show($(`${name}-badge`), number && count(number));
+  document.title = sessions.stuck ? `(${count(sessions.stuck)}) Loopwarden` : "Loopwarden";
 }
 
 function showLink(label, problem, next = " Trying again.") {
-  const age = state.view ? ` The figures below are from ${clock(state.view.now)}.` : "";
-  $("link").textContent = label;
+  const age = answeredAt ? ` The figures are from ${dateTime(answeredAt)}.` : "";
+  show($("link"), label);
   $("link").className = `link ${problem ? "bad" : "good"}`;
-  $("trouble").replaceChildren(h("b", label), `${problem}${age}${next}`);
+  show($("trouble"), problem && [h("b", label), ` ${problem}${age}${next}`]);
   $("trouble").hidden = !problem;
-  $("enforcement").disabled = Boolean(problem);
+  $("enforcement").disabled = $("resume").disabled = Boolean(problem);
   document.body.classList.toggle("stale", Boolean(problem));
 }
+
+const showTrouble = onRefusal(async ({ status, message }) => {
+  if (status === 401) await askForToken();
+  else showLink(status ? "Waiting" : "Disconnected", message);
+});
 
 async function askForToken() {
   const text = sessionStorage.getItem("token")
@@ -63,114 +60,81 @@ async function askForToken() {
     : "Enter the LOOPWARDEN_TOKEN that the fleet app was started with.";
   showLink("Locked", "A token is needed.", "");
   $("ask-cancel").hidden = true; // there is nothing to go back to
-  const token = await ask("Sign in", text, "Sign in", { placeholder: "Token", type: "password" });
+  const token = await ask("Sign in", text, "Sign in", { input: { placeholder: "Token", type: "password" } });
   $("ask-cancel").hidden = false;
   if (/^[ -~]+$/.test(token ?? "")) sessionStorage.setItem("token", token.trim());
 }
 
-async function refreshSearch() {
-  const text = $("search").value.trim();
-  $("results").hidden = !text;
-  if (!text) return;
-  const found = await api("search", { query: { q: text } }).catch(() => null);
-  if (found && text === $("search").value.trim()) drawResults(found, state.view?.now ?? 0);
+/** Calls `refresh` every second, one call at a time. The function that it gives brings the next call forward. */
+function poll(refresh) {
+  let isUrgent = true;
+  let wake;
+  (async () => {
+    for (;;) {
+      const wasUrgent = isUrgent;
+      isUrgent = false;
+      if (wasUrgent || !document.hidden) await refresh(wasUrgent).catch(reportError);
+      if (!isUrgent) await new Promise((resolve) => setTimeout((wake = resolve), REFRESH_MS));
+    }
+  })();
+  return () => {
+    isUrgent = true;
+    wake?.();
+  };
 }
 
-async function refreshSession() {
-  const id = state.session;
-  if (id === null) return;
-  try {
-    const answer = await api("session", { query: { id } });
-    if (id === state.session) drawSession(answer);
-  } catch (error) {
-    const message = error instanceof Refusal ? error.message : "The fleet app is not answering.";
-    if (id === state.session) clearSession(id, message);
+/** Show the elements whose `data-ATTRIBUTE` lists `name`, and hide the others that have one. */
+function showOnly(attribute, name) {
+  for (const part of document.querySelectorAll(`[data-${attribute}]`)) {
+    part.hidden = !part.dataset[attribute].split(" ").includes(name);
   }
+}
+
+function followView() {
+  if (addressWith() === viewAddress) return;
+  viewAddress = addressWith();
+  const named = address().get("view");
+  view = address().get("q") ? "search" : Object.hasOwn(VIEWS, named) ? named : "now";
+  showOnly("view", view);
+  markCurrent($("views").children, "view", view);
+  followSearch();
+  scrollTo(0, 0);
+}
+
+function followDrawer() {
+  const kind = DRAWERS.find((name) => address().has(name));
+  drawer = kind ? { kind, id: address().get(kind) } : null;
+  if (!drawer) return $("drawer").close();
+  showOnly("drawer", kind);
+  CONTENTS[kind].open(drawer.id);
+  if (!$("drawer").open) $("drawer").showModal();
+  $("drawer").querySelector(".drawer-body:not([hidden])").focus();
 }
 
 function followAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
-  if (address.has("token")) {
-    sessionStorage.setItem("token", address.get("token"));
-    history.replaceState(null, "", location.pathname);
+  if (address().has("token")) {
+    const rest = address();
+    sessionStorage.setItem("token", rest.get("token"));
+    rest.delete("token");
+    history.replaceState(null, "", rest.size ? `#${rest}` : location.pathname);
   }
-  state.session = address.get("session");
-  if (state.session === null) return $("session").close();
-  clearSession(state.session, "Reading the log…");
-  if (!$("session").open) $("session").showModal();
-  $("close").focus();
-  refreshSession();
+  followView();
+  followDrawer();
 }
 
-/** What was typed, or null if the person backed out. */
-function ask(title, text, verb, input) {
-  $("ask-title").textContent = title;
-  $("ask-text").textContent = text;
-  $("ask-confirm").textContent = verb;
-  Object.assign($("ask-input"), { value: "", type: "text", hidden: !input, ...input });
-  $("ask").returnValue = "";
-  $("ask").showModal();
-  return new Promise((resolve) => {
-    $("ask").onclose = () => resolve($("ask").returnValue ? $("ask-input").value : null);
-  });
-}
-
-let toastTimer;
-async function act(path, body, done) {
-  $("toast").textContent = await api(path, { body }).then(() => done, (e) => `Failed: ${e.message}`);
-  $("toast").togglePopover(true);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => $("toast").togglePopover(false), 4000);
-}
-
-async function actOnSession(path, verb, consequence) {
-  const id = state.session;
-  const reason = await ask(`${verb} ${id}?`, consequence, verb, { placeholder: "Reason (optional)" });
-  if (reason !== null) await act(path, { session_id: id, reason: reason || null }, `${verb} sent`);
-}
-
-async function switchEnforcement() {
-  const paused = !state.view.holds.paused;
-  const verb = paused ? "Pause" : "Resume";
-  const consequence = paused
-    ? "No session will be stopped, not even by a budget, until you resume. Warnings go on."
-    : "Sessions that are still stuck or over budget will be stopped at their next call.";
-  if ((await ask(`${verb} enforcement everywhere?`, consequence, verb)) !== null) {
-    await act("enforcement", { paused }, `${verb} sent`);
-  }
-}
-
-async function poll(refresh) {
-  for (;;) {
-    if (!document.hidden) await refresh();
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-  }
-}
-
-let searchTimer;
-$("search").oninput = () => {
-  clearTimeout(searchTimer);
-  searchTimer = setTimeout(refreshSearch, 150);
+$("close").onclick = () => $("drawer").close();
+$("drawer").onclick = ({ target }) => {
+  if (target === $("drawer")) $("drawer").close(); // the backdrop was clicked
 };
-for (const button of $("spans").children) {
-  button.onclick = () => {
-    state.span = Number(button.dataset.span);
-    for (const other of $("spans").children) other.ariaPressed = String(other === button);
-    refreshOverview();
-  };
-}
-$("pardon").onclick = () => actOnSession("pardon", "Pardon", "It may go on, and what it has been repeating is allowed from now on.");
-$("stop").onclick = () => actOnSession("stop", "Stop", "Its orchestrator is told to kill it, and its children with it.");
-$("enforcement").onclick = switchEnforcement;
-$("ask-cancel").onclick = () => $("ask").close();
-$("close").onclick = () => $("session").close();
-$("session").onclick = (event) => event.target === $("session") && $("session").close();
-$("session").onclose = () => {
-  if ($("session").open) return; // another session has been opened since
-  state.session = null;
-  history.replaceState(null, "", location.pathname);
+$("drawer").onclose = () => {
+  if (drawer && !$("drawer").open) go(addressWith());
 };
-addEventListener("hashchange", followAddress);
 
 followAddress();
-[refreshOverview, refreshSearch, refreshSession].forEach(poll);
+const hurryView = poll((isNewAddress) => refreshView(isNewAddress).catch(showTrouble));
+const hurryDrawer = poll(async () => drawer && CONTENTS[drawer.kind].refresh(drawer.id));
+addEventListener("hashchange", () => {
+  followAddress();
+  hurryView();
+  hurryDrawer();
+});
