@@ -31,7 +31,8 @@ from loopwarden.streams.fleet.stops import EVIDENCE_EVENTS, MAX_BYTES, StopRecor
 from loopwarden.streams.fleet.timeline import Logged, event_steps
 from loopwarden.streams.fleet.totals import HISTORY_SECONDS, HOUR, MAX_HOUR_BYTES, Hour
 from loopwarden.streams.stats.figures import Figures
-from loopwarden.streams.stats.reports import Cell, DecisionSummary
+from loopwarden.streams.stats.reports import Cell
+from loopwarden.streams.stats.summaries import DecisionSummary
 
 DICE = random.Random(1)
 WORDS = ("test", "failed", "error", "file", "line", "import", "module", "found", "assert", "value")

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from ...detectors.rules import LOOP_STRATEGIES
 from ...schemas.events import WHOLE_FLEET, Hold
-from ..stats.reports import ReadPosition, SessionSummary
+from ..stats.reports import ReadPosition
+from ..stats.summaries import SessionSummary
 from .incidents import LEASE_SECONDS, RENEW_SECONDS, Incidents
 from .sessions import SessionIndex
 

@@ -16,7 +16,7 @@ from ...client.kafka import Record, consumer
 from ...schemas.errors import InvalidEvent
 from ...schemas.events import Event, Family, Hold, Review, Tick
 from ...schemas.wire import decode_event
-from ..stats.reports import RECENT_EVENTS, SessionSummary
+from ..stats.summaries import RECENT_EVENTS, SessionSummary
 from .timeline import TEXT_CHARS, Logged
 
 _REMEMBERED = 5000  # events

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from ...detectors.rules import shared_budget
 from ...schemas.events import MAX_COUNT, MAX_USD, Event, Family, Stop
 from ...schemas.text import printable
-from ..stats.reports import Kill, RunSummary, SessionSummary
+from ..stats.summaries import Kill, RunSummary, SessionSummary
 from .sessions import SessionIndex
 
 MAX_GENERATIONS = 100  # how far below a session its descendants are followed

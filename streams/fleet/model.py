@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...schemas.events import Event
-from ..stats.reports import ReadPosition, SessionSummary, StatsReport, WorkerSettings
+from ..stats.reports import ReadPosition, StatsReport, WorkerSettings
+from ..stats.summaries import SessionSummary
 from .budgets import Budgets
 from .cap import Cap
 from .families import Families

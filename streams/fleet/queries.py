@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ...client.connection import Connection
 from ...history.sparing import StoppedRun
-from ..stats.reports import SessionSummary
+from ..stats.summaries import SessionSummary
 from ..web import Refusal
 from . import timeline
 from .dead_letters import read_page

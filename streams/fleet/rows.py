@@ -4,14 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..stats.reports import (
-    DecisionSummary,
-    Minute,
-    ReadPosition,
-    SessionSummary,
-    Spend,
-    WorkerSettings,
-)
+from ..stats.reports import Minute, ReadPosition, Spend, WorkerSettings
+from ..stats.summaries import DecisionSummary, SessionSummary
 from .stops import StopRecord
 from .totals import Hour
 

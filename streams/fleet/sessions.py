@@ -2,7 +2,7 @@
 
 import heapq
 
-from ..stats.reports import DecisionSummary, SessionSummary
+from ..stats.summaries import DecisionSummary, SessionSummary
 
 LIVE_SECONDS = 300  # a session that has not ended is live for this long after its last event
 KEEP_SECONDS = 6 * 3600

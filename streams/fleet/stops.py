@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ..stats.figures import Figures
-from ..stats.reports import DecisionSummary, ReviewSummary, RunSummary, SessionSummary
+from ..stats.summaries import DecisionSummary, ReviewSummary, RunSummary, SessionSummary
 from .totals import HISTORY_SECONDS
 
 MAX_BYTES = 64 * 2**20  # of all records, as they are stored

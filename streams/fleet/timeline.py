@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from ...detectors.classify.facts import classify
 from ...detectors.text.values import as_bytes, is_unknown
 from ...schemas.events import Checkpoint, Event, ModelTurn, ToolCall
-from ..stats.reports import DecisionSummary
+from ..stats.summaries import DecisionSummary
 
 Json = dict[str, Any]
 

@@ -10,17 +10,9 @@ from ...detectors.rules import LOOP_STRATEGIES
 from ...schemas.budgets import scope_named
 from ...schemas.events import PROXY_LABEL, Event, Labels, ModelTurn, ToolCall
 from .figures import Figures, row_of
-from .reports import (
-    MAX_LABEL_NAMES,
-    MAX_LABEL_VALUES,
-    MAX_MODELS,
-    Cell,
-    DecisionSummary,
-    Minute,
-    SessionSummary,
-    Slot,
-)
+from .reports import MAX_LABEL_NAMES, MAX_LABEL_VALUES, MAX_MODELS, Cell, Minute, Slot
 from .session import SessionStats
+from .summaries import DecisionSummary, SessionSummary
 
 log = logging.getLogger(__name__)
 

@@ -41,8 +41,6 @@ from .reports import (
     Minute,
     NameLimits,
     ReadPosition,
-    ReviewSummary,
-    SessionSummary,
     Slot,
     Spend,
     StatsReport,
@@ -51,6 +49,7 @@ from .reports import (
 )
 from .session import SessionStats
 from .spending import Spending
+from .summaries import ReviewSummary, SessionSummary
 
 ITEMS_PER_REPORT = 250
 _MAX_TOOLS_A_MINUTE = 64  # of one session

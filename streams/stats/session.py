@@ -8,7 +8,7 @@ from ...client.active import in_force_after
 from ...detectors.patterns import PatternTracker
 from ...detectors.result import EventResult
 from ...schemas.events import PROXY_LABEL, Event, Pardon, Resume, SessionEnd
-from .reports import (
+from .summaries import (
     MAX_DECISIONS,
     MAX_EARLIER_RUNS,
     OFFSET_BYTES,

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from ...detectors.state.stored import unpack
 from .dead_letters import DeadLetter
-from .figures import largest
-from .reports import NO_TOOL, OTHER, Cell, Minute, ReadPosition, StatsReport
+from .figures import OTHER, largest
+from .reports import NO_TOOL, Cell, Minute, ReadPosition, StatsReport
 
 
 def smaller_letter(value: bytes) -> list[bytes]:

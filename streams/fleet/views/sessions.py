@@ -2,7 +2,7 @@
 
 from ....detectors.rules import shared_budget
 from ....schemas.decisions import RANK
-from ...stats.reports import RunSummary, SessionSummary
+from ...stats.summaries import RunSummary, SessionSummary
 from ..model import Fleet
 from ..sessions import LIVE_SECONDS
 from ..stops import StopRecord, confirmation

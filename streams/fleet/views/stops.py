@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ...stats.figures import Figures
-from ...stats.reports import DecisionSummary
+from ...stats.summaries import DecisionSummary
 from ..model import Fleet
 from ..stops import Confirmation, StopRecord
 from ..timeline import Json, decision_fields
