@@ -59,7 +59,7 @@ def command(
     from ..streams.report.reading import read_history
 
     fleet, gaps = asyncio.run(read_history(connection))
-    figures = report(fleet, connection.prefix, round(now - since), now, assume_steps)
+    figures = report(fleet, connection.prefix, since, now, assume_steps)
     figures.notes[:0] = gaps
     for note in figures.notes:
         print_problem("warning", note)

@@ -83,12 +83,12 @@ async def _read_run(connection: Connection, stop: StoppedRun, most_bytes: int) -
     events: list[TimedEvent] = []
     key, size = stop.session_id.encode(), 0
     until = max(stop.last_at, stop.stopped_at) + _PRECISION_SECONDS
-    topic = connection.topics.events
+    topic, offsets = connection.topics.events, range(stop.first_offset, stop.end_offset or 2**63)
     async with aclosing(
         read_range(connection, topic, stop.began_at, until, [stop.partition])
     ) as batches:
         async for batch in batches:
-            for record in batch:
+            for record in (each for each in batch if each.offset in offsets):
                 if record.key == key or b'"hold"' in (record.value or b""):
                     with suppress(InvalidEvent):
                         event = decode_event(record.value)

@@ -40,7 +40,7 @@ _NONE_FOUND = (
 )
 _SO_FAR = (
     "This run has no recorded end of its own, so replay shows only that it would not have been "
-    "stopped so far: it may have needed more."
+    "stopped so far, up to its stop or its last event: it may have needed more."
 )
 
 

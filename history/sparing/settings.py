@@ -114,7 +114,7 @@ class Change(NamedTuple):
         return Policy(merge(self.base.document, self._table()))
 
     def toml(self) -> str:
-        exists = any(_has(self.base.document, scope.path) for scope in self.reach)
+        exists = any(_has(self.base.document, scope.path[:2]) for scope in self.reach)
         return (_MERGE if exists else "") + tomli_w.dumps(self._table())
 
     def summary(self) -> str:
@@ -141,7 +141,9 @@ class Change(NamedTuple):
             return f"switch off {setting.name.removesuffix('.enabled')} for {whom}"
         old, *others = {self.present(setting, scope) for scope in scopes}
         origin = "" if others or old is None else f" from {old:,.15g}"
-        return f"raise {setting.name}{origin} to {value:,.15g} for {whom}"
+        is_for_all_tools = setting == _LADDER and any(scope.tool is None for scope in scopes)
+        reach = ", which holds for all its loops" * is_for_all_tools
+        return f"raise {setting.name}{origin} to {value:,.15g} for {whom}{reach}"
 
 
 def _nested(path: Iterable[str], value: Any) -> Table:

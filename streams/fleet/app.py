@@ -20,6 +20,7 @@ def create_app(
     reports = app.topic(topics.totals)
     minutes = app.table_of_rows("minutes", window_seconds=60)
     app.local_state = engine = FleetEngine(limits, topics, event_partitions, minutes, app.outbox)
+    app.input.on_loss = engine.note_loss
 
     @app.agent(reports)
     async def sum_reports(stream: StreamT[Any]) -> None:

@@ -7,8 +7,10 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..stats.figures import Table, add_table, largest, row_of
+from ..stats.figures import Figures, Table, add_table, largest, row_of
 from ..stats.reports import NO_TOOL, Cell, Minute
+
+NO_MODEL = "(no model)"
 
 
 class Breakdown(Struct, array_like=True, gc=False):
@@ -38,6 +40,16 @@ class Breakdown(Struct, array_like=True, gc=False):
         for part in parts:
             summed.add(part)
         return summed
+
+    @property
+    def models_and_rest(self) -> Table:
+        """With `(no model)` for what calls and checkpoints cost, so that it sums to the total."""
+        rest = Figures(self.total.cost_usd, self.total.tokens)
+        for model in self.models.values():
+            rest -= model
+        if abs(rest.cost_usd) <= 1e-9 * self.total.cost_usd:  # it is only a rounding error
+            rest.cost_usd = 0.0
+        return self.models | ({NO_MODEL: rest} if rest.cost_usd > 0 or rest.tokens > 0 else {})
 
     def add(self, other: "Breakdown") -> None:
         self.total.add(other.total)

@@ -11,7 +11,7 @@ from ...schemas.errors import LoopwardenError
 from ...schemas.events import WHOLE_FLEET, Hold
 from ...schemas.topics import Topics
 from ...schemas.wire import encode
-from ..faust_adapter import Batch, Outbox, Pacer, Row, RowTable
+from ..faust_adapter import Batch, Loss, Outbox, Pacer, Row, RowTable
 from ..stats.reports import NOTES_KEY, NOTES_SECONDS, BudgetState, ReadPosition, StatsReport
 from .incidents import Incidents
 from .model import Fleet, Limits
@@ -31,7 +31,7 @@ class FleetEngine:
         self._limits, self._topics, self._partitions = limits, topics, partitions
         self._table, self._outbox = table, outbox
         self.fleet = Fleet(limits, partitions)
-        self.active = self.caught_up = False
+        self.active = self.caught_up = self._follows_a_loss = False
         self._changed: dict[str, StoredItem] = {}
         self._expired: set[str] = set()  # rows to drop once those that replace them are saved
         self._offset, self._at = -1, 0.0  # of the last report
@@ -40,7 +40,14 @@ class FleetEngine:
         outbox.on_too_large(topics.totals)
         outbox.on_too_large(topics.fleet_changelog)
 
+    def note_loss(self, _: Loss) -> None:
+        self._follows_a_loss = True
+
     def fold(self, batch: Batch) -> None:
+        if self._follows_a_loss:
+            self._follows_a_loss = False
+            at = self.fleet.reports_lost_before = batch.records[0].timestamp / 1000
+            self.stage([StoredItem(1, 0, reports_lost_before=at)])
         for record in batch.records:
             try:
                 report = unpack(record.value or b"", StatsReport)

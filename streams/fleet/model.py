@@ -40,6 +40,7 @@ class Fleet:
         self.sessions = SessionIndex()
         self.stops = StopLog()
         self.settings: WorkerSettings | None = None  # as a worker last reported them
+        self.reports_lost_before = 0.0  # the time of the first report after the last loss
         self.families = Families(self.sessions)
         self.outages = Outages(
             self.incidents,
@@ -102,15 +103,16 @@ class Fleet:
                 self.sessions.add_earlier_decision(*row.decision)
             elif row.stops_dropped_before:
                 self.stops.dropped_before = row.stops_dropped_before
-            else:
-                report = StatsReport(
-                    1, row.progress or ReadPosition(row.partition), settings=row.settings
-                )
-                report.minutes, report.spends = (
-                    [*filter(None, [row.minute])],
-                    [*filter(None, [row.spend])],
-                )
-                self.fold(report)
+            elif row.reports_lost_before:
+                self.reports_lost_before = row.reports_lost_before
+            elif row.settings:
+                self.settings = row.settings
+            elif row.progress:
+                self.progress[row.partition] = row.progress
+            elif row.minute:
+                self.totals.fold(row.partition, row.minute)
+            elif row.spend:
+                self.budgets.fold(row.partition, row.spend)
         return [row for session in sessions for row in self._fold_session(session) if row.stop]
 
     def step(self, now: float) -> list[Order]:

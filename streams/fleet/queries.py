@@ -43,7 +43,8 @@ class Query(stops.Filter, frozen=True):
         return _one_of("span", usual if self.span is None else self.span, SPANS)
 
     def first(self, usual: int = SPANS[0]) -> int:
-        return range_start(self.seconds(usual), time.time())
+        now = time.time()
+        return range_start(now - self.seconds(usual), now)
 
     def order(self, orders: Collection[str], usual: str) -> str:
         return _one_of("sort", self.sort or usual, orders)
@@ -127,6 +128,8 @@ class Queries:
             began_at=stop.began_at,
             stopped_at=decision.at,
             last_at=max(stop.last_at, decision.at),
+            first_offset=stop.first_offset,
+            end_offset=stop.end_offset,
         )
         return self.suggestions.get(run, fleet.settings.policy)
 
@@ -175,6 +178,8 @@ def _kills(fleet: Fleet, query: Query) -> Any:
 
 
 def _stops(fleet: Fleet, query: Query) -> Any:
+    for name, choices in stops.CHOICES.items():
+        _one_of(name, getattr(query, name), ("any", *choices))
     sort = query.order(stops.ORDERS, "at")
     return stops.queue(fleet, query.first(HISTORY_SECONDS), query, sort, query.offset)
 

@@ -27,6 +27,7 @@ class StoredItem(Struct, array_like=True):
     decision: tuple[str, DecisionSummary] | None = None  # of a session, too early for its summary
     settings: WorkerSettings | None = None
     stops_dropped_before: float | None = None
+    reports_lost_before: float | None = None
 
     @property
     def name(self) -> str:
@@ -44,4 +45,6 @@ class StoredItem(Struct, array_like=True):
             return f"stop/{self.stop.decision.id}"
         if self.decision:
             return f"decision/{self.decision[1].id}"
-        return "settings" if self.settings else "stops-dropped"
+        if self.settings:
+            return "settings"
+        return "stops-dropped" if self.stops_dropped_before else "reports-lost"

@@ -4,6 +4,7 @@ A worker reports a session as it was just after each decision, and again wheneve
 stop's record begins with the first of those summaries, and follows its run through the later ones.
 """
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from typing import Literal
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ..stats.figures import Figures
-from ..stats.summaries import DecisionSummary, ReviewSummary, RunSummary, SessionSummary
+from ..stats.summaries import DecisionSummary, ReviewSummary, SessionSummary
 from .totals import HISTORY_SECONDS
 
 MAX_BYTES = 64 * 2**20  # of all records, as they are stored
@@ -41,12 +42,16 @@ class StopRecord(Struct, array_like=True, gc=False):
     last_at: float
     before: Figures  # what the run had done up to the stop
     after: Figures = field(default_factory=Figures)  # and since, while the stop stood
+    is_measured: bool = True  # False if its first summary came late, so that those two are inexact
+    first_offset: int = 0  # of its run
+    end_offset: int | None = None  # the first of the next run, once that has begun
     offset: int = -1  # of the last summary that it has followed
     outcome: str | None = None
     is_blocked: bool = False  # by a proxy
+    is_escalated: bool = False
     is_counting: bool = True  # whether `after` may still grow
-    is_over: bool = False  # a later run has begun
     lifted_offset: int | None = None
+    is_pardoned: bool = False  # or resumed; a person's next prompt, say, lifts it too
     review: ReviewSummary | None = None
     # The offsets of the last events before it, with their positions in the run. `evidence.py`
     # reads those events from the log, and puts them in `evidence` instead.
@@ -59,20 +64,32 @@ class StopRecord(Struct, array_like=True, gc=False):
         if self.decision.shadow:
             return None
         if self.lifted_offset is not None:
-            return "lifted"
-        return confirmation(self.outcome, self.is_blocked, self.after.steps > 0)
+            return "confirmed" if self.is_blocked and not self.is_pardoned else "lifted"
+        return confirmation(self.outcome, self.is_blocked, self.went_on)
+
+    @property
+    def went_on(self) -> bool:
+        return self.after != Figures()
+
+    def stands_at(self, offset: int) -> bool:
+        """Whether it held when the event at this offset came."""
+        ends = [each for each in (self.lifted_offset, self.end_offset) if each is not None]
+        return self.decision.offset < offset < min(ends, default=math.inf)
 
     def follow(self, session: SessionSummary) -> None:
-        run = session.run_of(self.decision)
-        self.offset, self.is_over = session.offset, run != session.run
-        if run and run.began_at <= self.decision.at:  # or else the worker has since forgotten it
+        run, self.offset = session.run_of(self.decision), session.offset
+        if run and run.began_at <= self.decision.at:
             self.outcome, self.last_at = run.outcome, run.last_at
             if self.is_counting:
                 self.after = run.figures - self.before
-        if self.is_over:
+            if run == session.run and self.lifted_offset is None:
+                self.is_blocked = session.is_blocked
+        elif run:  # the worker had forgotten it, and knows only how it ended
+            self.outcome = self.outcome or run.outcome
+        if run != session.run:
+            later = (each.first_offset for each in session.runs)
+            self.end_offset = next((n for n in later if n > self.decision.offset), session.offset)
             self.outcome = self.outcome or "ended"
-        elif self.lifted_offset is None:
-            self.is_blocked = session.is_blocked
         # What a run spends after an enforced stop counts for that stop alone.
         if self.lifted_offset is not None or (self.decision.shadow and session.killed):
             self.is_counting = False
@@ -147,7 +164,7 @@ class StopLog:
 
     def _of_last_run(self, session_id: str) -> Iterator[StopRecord]:
         for stop in reversed(self.of_session(session_id)):
-            if stop.is_over:
+            if stop.end_offset is not None:
                 return
             yield stop
 
@@ -156,43 +173,43 @@ class StopLog:
         if decision.id in self.by_id or not (decision.is_kill or decision.action == "continue"):
             return
         standing = self._standing(session, decision)
-        if standing and decision.action == "continue":
+        if standing is None:
+            if decision.is_kill and decision.at >= self._first_kept:
+                self.add(_record(session, decision))
+        elif decision.action == "continue":
             standing.lifted_offset = decision.offset
-        elif decision.is_kill and not standing and decision.at >= self._first_kept:
-            self.add(_record(session, decision))
+            standing.is_pardoned = session.lifted_at == decision.at
+        elif decision.action == "escalate":
+            standing.is_escalated = True
 
     def _standing(self, session: SessionSummary, decision: DecisionSummary) -> StopRecord | None:
         """The stop that held for the same run and mode when the decision was made."""
-        run = session.run_of(decision)
         for stop in reversed(self.of_session(session.session_id)):
-            earlier, lifted = stop.decision, stop.lifted_offset
+            earlier = stop.decision
             if earlier.shadow == decision.shadow and earlier.offset < decision.offset:
-                is_same_run = (
-                    earlier.run_id == decision.run_id
-                    if earlier.run_id
-                    else session.run_of(earlier) == run
-                )
-                return (
-                    stop if is_same_run and (lifted is None or lifted > decision.offset) else None
-                )
+                is_same_run = session.run_of(earlier) == session.run_of(decision)
+                return stop if is_same_run and stop.stands_at(decision.offset) else None
         return None
 
 
 def _record(session: SessionSummary, decision: DecisionSummary) -> StopRecord:
-    run = session.run_of(decision) or _unknown_run(decision)
-    before = run.figures
+    run = session.run_of(decision)
+    before = run.figures if run else Figures()
     if session.in_force and session.cause_of(session.in_force) == decision:
         before -= Figures(calls=session.calls_since_stop)  # 0, unless this summary is a later one
     positions = [each for each in session.positions.items() if each[0] <= decision.offset]
-    who = session.session_id, session.partition, session.agent
-    unread = dict(positions[-EVIDENCE_EVENTS:])
     return StopRecord(
-        decision, *who, min(run.began_at, decision.at), run.last_at, before, unread=unread
+        decision=decision,
+        session_id=session.session_id,
+        partition=session.partition,
+        agent=session.agent,
+        began_at=min(run.began_at, decision.at) if run else decision.at,
+        last_at=decision.at,
+        before=before,
+        is_measured=session.offset == decision.offset and decision.run_id is not None,
+        first_offset=run.first_offset if run else 0,
+        unread=dict(positions[-EVIDENCE_EVENTS:]),
     )
-
-
-def _unknown_run(decision: DecisionSummary) -> RunSummary:
-    return RunSummary(decision.run_id, 0.0, decision.at, 0.0, 0, decision.at, "ended", None)
 
 
 def _order(stop: StopRecord) -> tuple[float, int]:

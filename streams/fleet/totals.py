@@ -28,10 +28,10 @@ class Hour(Struct, array_like=True, gc=False):
     offsets: dict[int, int] = {}  # by partition, of the last minute that it includes
 
 
-def range_start(span: float, now: float) -> int:
+def range_start(since: float, now: float) -> int:
     """Totals cover the whole of the oldest minute or, beyond the last hour, of the oldest hour."""
-    unit = 60 if span <= KEEP_SECONDS else HOUR
-    return int(now - span) // unit * unit
+    unit = 60 if now - since < KEEP_SECONDS + 1 else HOUR
+    return int(since) // unit * unit
 
 
 class Totals:

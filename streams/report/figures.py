@@ -13,10 +13,8 @@ from ..fleet.model import Fleet
 from ..fleet.savings import Savings, savings
 from ..fleet.stops import Confirmation, StopRecord
 from ..fleet.totals import HISTORY_SECONDS, HOUR, range_start
-from ..stats.figures import Figures, Table, ranked
+from ..stats.figures import Table, ranked
 from ..stats.reports import Cell
-
-NO_MODEL = "(no model)"
 
 
 class Share(Struct):
@@ -72,12 +70,14 @@ class WarningCounts(Struct):
 
     @classmethod
     def of(cls, total: Cell, strategies: Sequence[str]) -> Self:
+        def summed(counts: dict[str, int], prefix: str) -> int:
+            return sum(counts.get(prefix + strategy, 0) for strategy in strategies)
+
         return cls(
-            *(
-                sum(counts.get(prefix + strategy, 0) for strategy in strategies)
-                for mode in ("", "shadow ")
-                for counts, prefix in ((total.decisions, f"{mode}warn "), (total.recoveries, mode))
-            )
+            warned=summed(total.decisions, "warn "),
+            recovered=summed(total.recoveries, ""),
+            shadow_warned=summed(total.decisions, "shadow warn "),
+            shadow_recovered=summed(total.recoveries, "shadow "),
         )
 
 
@@ -98,17 +98,17 @@ class FleetReport(Struct):
 
 
 def report(
-    fleet: Fleet, prefix: str, span: float, now: float, assumed_steps: int | None = None
+    fleet: Fleet, prefix: str, since: float, now: float, assumed_steps: int | None = None
 ) -> FleetReport:
-    """Covers the last `span` seconds, from the start of a minute or an hour."""
-    first = range_start(min(span, HISTORY_SECONDS), now)
+    """It begins with the minute or the hour that `since` falls in."""
+    first = range_start(max(since, now - HISTORY_SECONDS), now)
     summed, stops = Breakdown.of_parts(fleet.totals.parts_since(first)), fleet.stops.since(first)
     return FleetReport(
         v=1,
         prefix=prefix,
         since=first,
         until=now,
-        notes=_notes(fleet, span, first),
+        notes=_notes(fleet, now - since, first),
         spend=_spent(summed),
         stops=_stops(stops),
         warnings=_warnings(summed.total),
@@ -126,6 +126,11 @@ def _notes(fleet: Fleet, span: float, first: int) -> list[str]:
         notes.append("No worker has reported any event.")
     elif kept >= first + HOUR:
         notes.append(f"There are no totals from before {moment(kept)}.")
+    if (lost := fleet.reports_lost_before) > first:
+        notes.append(
+            f"Some of the workers' reports from before {moment(lost)} were deleted before the "
+            "fleet app had read them, so these figures are too low."
+        )
     if (dropped := fleet.stops.dropped_before) > first:
         notes.append(
             f"Stops from before {moment(dropped)} were dropped for lack of room. They are missing "
@@ -136,21 +141,17 @@ def _notes(fleet: Fleet, span: float, first: int) -> list[str]:
 
 def _spent(summed: Breakdown) -> Spent:
     total = summed.total
-    rest = Figures(total.cost_usd, total.tokens)
-    for model in summed.models.values():
-        rest -= model
-    unnamed = {NO_MODEL: rest} if rest.tokens > 0 or rest.cost_usd > 1e-9 * total.cost_usd else {}
     agents = [
         AgentShare(name, each.cost_usd, each.tokens, each.calls, each.turns, each.kills)
         for name, each in ranked(summed.agents)
     ]
     labels = {name: _shares(values) for name, values in sorted(summed.labels.items())}
     own = total.cost_usd, total.tokens, total.calls, total.turns
-    return Spent(*own, agents, _shares(summed.models | unnamed), labels)
+    return Spent(*own, agents, _shares(summed.models_and_rest), labels)
 
 
 def _shares(table: Table) -> list[Share]:
-    return [Share(name, max(each.cost_usd, 0.0), each.tokens) for name, each in ranked(table)]
+    return [Share(name, each.cost_usd, each.tokens) for name, each in ranked(table)]
 
 
 def _stops(stops: Sequence[StopRecord]) -> Stops:

@@ -28,6 +28,8 @@ _LEFT_OUT = {
     "lifted": "lifted",
     "unconfirmed": "not confirmed",
     "operator": "ordered by an operator",
+    "not_a_loop": "made at a limit or with a parent",
+    "unmeasured": "with no exact figures",
 }
 
 

@@ -8,11 +8,14 @@ from ...client.connection import Connection
 from ...client.kafka import consumer, partitions_of, read_range
 from ...client.topic_state import read_states
 from ...detectors.state.stored import unpack
+from ...history.readers.report import counted
 from ...schemas.errors import LoopwardenError
+from ..budgets import members
 from ..faust_adapter import read_rows
 from ..fleet.model import Fleet, Limits
 from ..fleet.rows import INCIDENTS, SESSION, StoredItem
 from ..stats.reports import StatsReport
+from ..status import read_lag
 
 _OVERLAP_SECONDS = 120.0  # of reports that are read again, in case a checkpoint is half written
 
@@ -41,9 +44,14 @@ async def read_history(connection: Connection) -> tuple[Fleet, list[str]]:
         for record in batch:
             with suppress(LoopwardenError):  # the fleet app skips it too, and logs that
                 fleet.fold(unpack(record.value or b"", StatsReport))
-    if not rows:
-        return fleet, [NO_FLEET_APP]
-    return fleet, [REPORTS_LOST] if first_report > max(row.offset for row in rows) + 1 else []
+    gaps = [] if rows else [NO_FLEET_APP]
+    if rows and first_report > max(row.offset for row in rows) + 1:
+        gaps.append(REPORTS_LOST)
+    if not await members(connection, topics.worker_group) and (
+        lag := sum(each.lag for each in await read_lag(connection))
+    ):
+        gaps.append(f"No worker is running, so this leaves out up to {counted(lag, 'event')}.")
+    return fleet, gaps
 
 
 def _is_history(name: str) -> bool:

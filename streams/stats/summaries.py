@@ -62,6 +62,7 @@ class RunSummary(Struct, array_like=True, frozen=True, gc=False):
     outcome: str | None
     kill: Kill | None  # the stop that stands, or that stood when the next run began
     figures: Figures = field(default_factory=Figures)  # of this run alone
+    first_offset: int = 0  # 0 also if release 0.1.0 saw its first event
 
     def has(self, decision: DecisionSummary) -> bool:
         if decision.run_id is None:
@@ -119,7 +120,9 @@ class SessionSummary(Struct, array_like=True, gc=False):
         own = self.figures - Figures(
             *before, self.calls_before, self.turns_before, self.errors_before
         )
-        return RunSummary(self.run_id, *began, *before, self.last_at, self.outcome, kill, own)
+        return RunSummary(
+            self.run_id, *began, *before, self.last_at, self.outcome, kill, own, self.first_offset
+        )
 
     @property
     def runs(self) -> tuple[RunSummary, ...]:

@@ -5,10 +5,13 @@ import signal
 import time
 
 import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from loopwarden.client.kafka import producer
 from loopwarden.schemas import SessionEnd
 from loopwarden.streams.faust_adapter import Row
+from tests.released.services import Topics
 from tests.support.fleet import Bench, Site, call, step, turn
 from tests.support.kafka import eventually, records, run, send
 
@@ -94,6 +97,42 @@ def test_a_stored_month_reaches_the_report_and_the_dashboard(connection, spawn, 
         assert found["spend"]["cost_usd"] == view["total"]["cost_usd"] == 5 * days
         assert found["stops"]["enforced"] == site.get("stops", span=span)["count"] == days
     assert "kept for 30 days" in found["notes"][0]
+
+
+def test_it_says_when_its_figures_are_too_low(connection, spawn, report):
+    def noted(text):
+        return any(text in note for note in report()["notes"])
+
+    def run_fleet_until(cost_usd):
+        fleet = spawn("fleet", "--port", (site := Site()).port)
+        eventually(lambda: site.get("overview", span=3600)["total"]["cost_usd"] == cost_usd)
+        assert fleet.stop(signal.SIGINT) == 0
+
+    worker = spawn("worker", "--partitions", 1)
+    eventually(lambda: '"Ready"' in worker.err())
+    send(connection, [step("first", 1, cost_usd=1)])
+    run_fleet_until(1)
+    send(connection, looped("missed", 5, "stopped"))
+    eventually(lambda: report()["stops"]["confirmations"]["confirmed"])
+    assert worker.stop(signal.SIGINT) == 0
+    with Topics(connection) as topics:
+        gone = TopicPartition(connection.topics.totals, 0, topics.ends("totals")[0])
+        admin = AdminClient(topics.settings)
+        admin.delete_records([gone])[gone].result(60)
+    send(connection, [step("unread", 1, cost_usd=2)])
+    assert noted("No worker is running, so this leaves out up to 1 event")
+    assert noted("figures are too low")
+
+    spawn("worker")
+    eventually(lambda: report()["spend"]["cost_usd"] >= 3)
+    run_fleet_until(report()["spend"]["cost_usd"])
+    assert (noted("were deleted before the fleet app"), noted("No worker")) == (True, False)
+
+
+def test_a_whole_hour_is_where_it_begins(connection, cli, report):
+    assert cli("topics", "--create").returncode == 0
+    hour = int(time.time() - DAY) // 3600 * 3600
+    assert {report("--since", hour)["since"] for _ in range(3)} == {hour}
 
 
 def changelog(connection):

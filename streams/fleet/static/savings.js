@@ -6,6 +6,7 @@ import { count, joined, money, plural } from "./format.js";
 const LEFT_OUT = {
   wrong: "marked wrong", succeeded: "whose run then succeeded", lifted: "lifted",
   unconfirmed: "not confirmed", operator: "ordered by an operator",
+  not_a_loop: "made at a limit or with a parent", unmeasured: "with no exact figures",
 };
 
 export function drawSavings({ shadow, ignored, estimate, left_out }) {
@@ -15,7 +16,7 @@ export function drawSavings({ shadow, ignored, estimate, left_out }) {
     $("savings"),
     h(
       "div.savings",
-      figure(estimate, "Saved by confirmed kills", pill("warn", "Estimate"), estimate.assumption),
+      figure(estimate, "Saved by killing loops", pill("warn", "Estimate"), estimate.assumption),
       figure(shadow, "Spent after shadow stops", measured(), "Not saved: enforcing these stops would have saved it."),
       figure(ignored, "Spent after ignored stops", measured(), "Not saved: obeying these stops would have saved it."),
     ),

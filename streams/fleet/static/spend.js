@@ -40,7 +40,7 @@ function totals(by, fields, whenEmpty) {
 const tables = [
   totals("agent", ["cost_usd", "calls", "errors", "turns", "kills"], "No agent was active in this range."),
   totals("tool", ["cost_usd", "calls", "errors", "kills"], "No calls in this range."),
-  totals("model", ["cost_usd", "tokens"], "No model turns in this range."),
+  totals("model", ["cost_usd", "tokens"], "Nothing was spent in this range."),
   totals("label", ["cost_usd", "tokens"], "No spend in this range had a label."),
 ];
 

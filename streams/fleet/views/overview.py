@@ -14,7 +14,7 @@ SPANS = (300, 900, HOUR, 24 * HOUR, 7 * 24 * HOUR, HISTORY_SECONDS)
 
 def overview(fleet: Fleet, now: float, span: int) -> Json:
     """All but the health of the topics. Sums and charts cover the last `span` seconds alike."""
-    first = range_start(span, now)
+    first = range_start(now - span, now)
     parts, stuck = fleet.totals.parts_since(first), sessions.stuck(fleet, now)
     return {
         "now": now,

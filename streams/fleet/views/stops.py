@@ -1,6 +1,6 @@
 """Stops: the latest kills, the review queue, and decisions in shadow mode."""
 
-from typing import Literal
+from typing import get_args
 
 from msgspec import Struct
 
@@ -17,12 +17,19 @@ ORDERS: dict[str, Order[StopRecord]] = {
     "unconfirmed": lambda stop: stop.confirmation not in ("waiting", "ignored"),
     "cost_usd": lambda stop: -stop.before.cost_usd - stop.after.cost_usd,
 }
+CHOICES = {
+    "review": ("none", "right", "wrong"),
+    "mode": ("enforced", "shadow"),
+    "kill": get_args(Confirmation),
+}
 
 
 class Filter(Struct, frozen=True):
-    review: Literal["any", "none", "right", "wrong"] = "any"
-    mode: Literal["any", "enforced", "shadow"] = "any"
-    kill: Confirmation | Literal["any"] = "any"
+    """Each of the first three is `any`, or one of its `CHOICES`."""
+
+    review: str = "any"
+    mode: str = "any"
+    kill: str = "any"
     strategy: str = ""
     q: str = ""  # part of a session's id or of its agent
 

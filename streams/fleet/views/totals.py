@@ -61,4 +61,6 @@ def _table(part: Breakdown, by: str) -> Table:
     if by == "label":
         labels = part.labels.items()
         return {f"{name}={value}": row for name, rows in labels for value, row in rows.items()}
-    return {"tool": part.tools, "model": part.models}.get(by, part.agents)
+    if by == "model":
+        return part.models_and_rest
+    return part.tools if by == "tool" else part.agents

@@ -193,11 +193,12 @@ def test_any_name_gives_valid_toml_that_matches_only_that_name(name):
 
 
 def test_the_toml_can_be_appended_unless_it_says_to_merge():
-    log, text = logged([*repeat(9), SUCCESS]), "[agents.coder]\nladder = { stop = 9 }\n"
+    log, text = logged([*repeat(9), SUCCESS]), "[agents.other]\nladder = { stop = 9 }\n"
     [change], _ = spared(log, tomllib.loads(text))
     assert "merge" not in change.toml()
     assert stops_in(log, tomllib.loads(text + change.toml())) == []
-    [change], _ = spared(log, tomllib.loads(text + "tools.bash.progress.pace_seconds = 60"))
+    inline = "[agents.coder]\ntools = { poll = { exempt = true } }"
+    [change], _ = spared(log, tomllib.loads(inline))
     assert change.toml().startswith("# Your policy already has settings here: merge")
 
 

@@ -31,6 +31,7 @@ def test_another_site_cannot_act(stack, headers, status):
     ("path", "body", "status", "complaint"),
     [
         ("api/overview?span=7", None, 400, "one of 300, 900, 3600"),
+        ("api/stops?review=x", None, 400, "one of any, none, right, wrong"),
         ("api/stop", b"{", 400, "not valid"),
         ("api/stop", {"session_id": ""}, 400, "session_id"),
         ("api/stop", b" " * 2**21, 413, "size"),

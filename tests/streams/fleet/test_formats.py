@@ -11,6 +11,7 @@ from loopwarden.schemas.errors import LoopwardenError
 from loopwarden.streams.fleet.incidents import Incidents
 from loopwarden.streams.fleet.model import Fleet, Limits
 from loopwarden.streams.fleet.rows import StoredItem
+from loopwarden.streams.fleet.savings import savings
 from loopwarden.streams.stats.partition import PartitionStats
 from loopwarden.streams.stats.reports import StatsReport
 from loopwarden.streams.stats.session import SessionStats
@@ -39,6 +40,7 @@ def test_a_stop_that_version_1_kept_in_its_session_joins_the_history():
     [row] = fleet.restore([stored])
     assert (row.stop.decision, row.stop.confirmation) == (stored.session.in_force, "waiting")
     assert (row.stop.before.calls, len(row.stop.unread)) == (5, 5)
+    assert savings([row.stop], 0).left_out["unmeasured"] == 1
     assert Fleet(Limits(), 1).restore([stored, row]) == []
 
 

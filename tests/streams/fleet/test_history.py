@@ -14,7 +14,7 @@ from tests.support.fleet import Bench, call, step, turn
 
 
 def grouped(bench, by, span=HISTORY_SECONDS, sort="cost_usd", offset=0):
-    parts = bench.fleet.totals.parts_since(range_start(span, bench.now))
+    parts = bench.fleet.totals.parts_since(range_start(bench.now - span, bench.now))
     return views.totals.grouped(parts, by, sort, offset)
 
 
@@ -82,7 +82,7 @@ def test_spend_by_model_and_by_label():
     bench.send(turn("a", 1.0, labels=labels), turn("a", 2.0, model="m2"), step("a", 1, cost_usd=4))
     bench.send(turn("b", 8.0, labels={"tenant": "zenith"}), turn("c", 16.0))
     bench.report()
-    assert costs(bench, "model") == {"m1": 25, "m2": 2}
+    assert costs(bench, "model") == {"m1": 25, "m2": 2, "(no model)": 4}
     assert costs(bench, "label") == {"tenant=acme": 7, "tier=2": 7, "tenant=zenith": 8}
 
 
@@ -122,6 +122,8 @@ def test_only_progress_after_a_warning_is_a_recovery():
     bench.send(*(step("in shadow", n, agent="trial") for n in range(4)))
     bench.send(UserTurn(session_id="spoken to"), *[call("stopped")] * 3)
     bench.report()
-    total = Breakdown.of_parts(bench.fleet.totals.parts_since(range_start(HOUR, bench.now))).total
+    total = Breakdown.of_parts(
+        bench.fleet.totals.parts_since(range_start(bench.now - HOUR, bench.now))
+    ).total
     assert total.decisions["warn exact_repeat"] == 4
     assert total.recoveries == {"exact_repeat": 1, "shadow exact_repeat": 1}

@@ -5,7 +5,16 @@ import random
 import msgspec
 import pytest
 
-from loopwarden.schemas import Pardon, Review, SessionEnd, Stop, UserTurn
+from loopwarden.schemas import (
+    Bounds,
+    Checkpoint,
+    Pardon,
+    Review,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    UserTurn,
+)
 from loopwarden.streams.fleet import stops as stop_log
 from loopwarden.streams.fleet import views
 from loopwarden.streams.fleet.evidence import MAX_BYTES, evidence_of, packed
@@ -24,6 +33,12 @@ def loop(name, calls=5, **fields):
 
 def end(name, outcome="stopped"):
     return SessionEnd(session_id=name, outcome=outcome)
+
+
+def bounded(name, iterations):
+    """A dollar an iteration, with a bound of ten."""
+    start = SessionStart(session_id=name, bounds=Bounds(max_cost_usd=10), checkpoints=True)
+    return [start, *(Checkpoint(session_id=name, cost_usd=1) for _ in range(iterations))]
 
 
 def review(bench, name, verdict):
@@ -197,9 +212,10 @@ def test_nothing_is_claimed_for_a_doubtful_stop():
     bench.send(*loop("succeeded", 9, agent="trial"), end("succeeded", "success"))
     bench.send(*loop("lifted"), end("lifted"), Pardon(session_id="lifted"))
     bench.send(step("operator", 1, cost_usd=9), Stop(session_id="operator"), end("operator"))
+    bench.send(*bounded("at its bound", 10), end("at its bound"))
     review(bench, "wrong", "wrong")
     found = saved(bench)
-    assert found.left_out == dict.fromkeys(found.left_out, 1)
+    assert found.left_out == dict.fromkeys(found.left_out, 1) | {"unmeasured": 0}
     assert found.shadow.runs == found.ignored.runs == found.estimate.runs == 0
 
 
@@ -219,3 +235,49 @@ def test_spend_after_a_shadow_stop_and_an_enforced_one_counts_once():
     bench.send(*loop("s", 10))
     found = saved(bench)
     assert (found.shadow.cost_usd, found.ignored.cost_usd) == (2, 5)
+
+
+def test_spend_after_an_ignored_stop_counts_without_calls_and_before_a_late_kill():
+    bench = Bench()
+    bench.send(*bounded("iterating", 55), *loop("dies at last", 505), end("dies at last"))
+    found = saved(bench)
+    assert (found.ignored.runs, found.ignored.cost_usd, found.estimate.cost_usd) == (2, 545, 0)
+    assert [each["kill"] for each in listed(bench, q="iterating")] == ["ignored"]
+
+
+def test_a_persons_next_prompt_undoes_neither_a_proxys_kill_nor_what_was_measured():
+    bench, proxied = Bench(SHADOW), {"loopwarden.proxy": True}
+    bench.send(*loop("chat", labels=proxied), *loop("dry", 30, agent="trial"))
+    bench.send(*loop("pardoned", labels=proxied))
+    bench.now += 1
+    bench.send(UserTurn(session_id="chat"), UserTurn(session_id="dry"), step("dry", 1, cost_usd=9))
+    bench.send(Pardon(session_id="pardoned"))
+    found, kills = saved(bench), {s["session_id"]: s["kill"] for s in listed(bench)}
+    assert kills == {"chat": "confirmed", "dry": None, "pardoned": "lifted"}
+    assert (found.shadow.cost_usd, found.estimate.runs, found.left_out["lifted"]) == (25, 1, 1)
+
+
+def test_a_proxys_kill_stays_confirmed_after_the_worker_has_forgotten_the_run():
+    bench = Bench()
+    bench.send(*loop("chat", labels={"loopwarden.proxy": True}))
+    bench.report()
+    bench.now += 7 * 3600
+    del bench.session_stats["chat"]
+    bench.send(end("chat", None))
+    assert [(each["kill"], each["before"]["calls"]) for each in listed(bench)] == [("confirmed", 5)]
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_a_run_id_that_comes_back_gets_a_stop_of_its_own(expires):
+    bench = Bench()
+    for n in range(14):
+        is_stopped = n in (0, 13)
+        events = loop("s", run_id="r") if is_stopped else [step("s", n, run_id=f"other {n}")]
+        bench.send(*events, end("s", "stopped" if is_stopped else "success"))
+        bench.report()
+        if expires:
+            bench.now += 86_400
+            del bench.session_stats["s"]
+    assert [(s["run_id"], s["kill"]) for s in listed(bench)] == [("r", "confirmed")] * 2
+    second, first = bench.fleet.stops.since(0)
+    assert (first.first_offset, first.end_offset, second.first_offset) == (0, 6, 30)

@@ -16,13 +16,13 @@ from loopwarden.client.kafka import admin, producer
 from loopwarden.client.routing import partition_of
 from loopwarden.history.sparing import StoppedRun
 from loopwarden.history.sparing.from_topic import Limits, suggest
-from loopwarden.schemas import Policy, encode
+from loopwarden.schemas import Policy, SessionEnd, encode
 from loopwarden.schemas.errors import LoopwardenError
 from loopwarden.schemas.events import Review
 from loopwarden.streams.broker import free_port
 from loopwarden.streams.fleet import suggestions as module
 from loopwarden.streams.fleet.suggestions import Suggestions
-from tests.support.kafka import eventually, looping, run
+from tests.support.kafka import eventually, looping, records, run, send
 
 PARTITIONS = 4
 BEGAN = int(time.time()) - 6 * 86_400
@@ -98,6 +98,17 @@ async def test_an_old_stop_gets_its_changes_and_their_effects(connection, sugges
     assert (spared["changes"], spared["replayed"]) == ([], None)
     assert "already spares" in spared["note"]
     assert "left the topic" in (await answer(suggestions, stop_of("gone")))["note"]
+
+
+def test_other_runs_of_the_session_at_the_same_moment_are_left_out(connection):
+    ended = SessionEnd(session_id="s", outcome="success")
+    send(connection, [ended, *looping("s"), ended, *looping("s", agent="another", tool="curl")])
+    first, *_, last = logged = records(connection, connection.topics.events)
+    times = (each.timestamp / 1000 for each in (first, logged[5], last))
+    about = "id", "s", "#2", "coder", "exact_repeat", False, first.partition, *times
+    found = suggest(connection, StoppedRun(*about, first_offset=1, end_offset=6), Policy())
+    assert "so far" in found["note"]
+    assert ["curl" in change["toml"] for change in found["changes"]] == [False, False]
 
 
 def test_the_work_is_limited_and_the_answer_says_so(connection):
