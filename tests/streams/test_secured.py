@@ -16,6 +16,7 @@ from loopwarden.client.connection import Connection
 from loopwarden.client.reach import fetch_metadata
 from loopwarden.schemas import encode
 from loopwarden.streams.broker import LocalBroker, free_port
+from tests.support.fleet import Site
 from tests.support.kafka import decisions, eventually, looping
 from tests.support.model_proxy import Chat, Proxy
 from tests.support.oauth import OAuthServer, variables
@@ -113,7 +114,7 @@ def test_every_kafka_command(secured, oauth, connection, spawn, cli, tmp_path):
     worker, gateway, fleet = (
         Worker(spawn, "--log-level", "debug", env=scram),
         free_port(),
-        free_port(),
+        (site := Site()).port,
     )
     watch = spawn("watch", "--from-beginning", "--json", env=secured[1])
     spawn("gateway", "--port", gateway, env=env)
@@ -142,6 +143,14 @@ def test_every_kafka_command(secured, oauth, connection, spawn, cli, tmp_path):
     assert {d.session_id for d in made if d.action == "stop"} >= {"sent", "posted", "by-hand"}
     replayed = run("replay", "--from-topic", "--json").splitlines()
     assert len(replayed) == sum(d.strategy != "probe" for d in made)
+    assert "posted" in run("convert", "--from-topic")
+    (labels := tmp_path / "labels.jsonl").write_text('{"session_id": "sent", "outcome": "success"}')
+    run("estimate", "--from-topic", "--labels", labels)
+    run("tune", "--from-topic", "--labels", labels, cwd=tmp_path)
+    run("patterns", "--from-topic", cwd=tmp_path)
+    eventually(lambda: json.loads(run("report", "--json"))["stops"]["enforced"] >= 3)
+    [stop] = eventually(lambda: site.get("stops", q="posted")["items"])
+    eventually(lambda: site.get("suggestion", id=stop["id"]).get("changes"))
     eventually(lambda: len(watch.out().splitlines()) == len(made))
     assert "s3cret" not in worker.process.err()
     assert not any(secret in faust_app.err() for secret in ("s3cret", *oauth.issued))

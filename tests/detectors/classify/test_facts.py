@@ -101,7 +101,7 @@ def answers(output):
         "totals": bench.fleet.sessions.by_id["s"].errors == 1,
         "patterns": bool(patterns.found("retry", *retry)),
         "replay": timeline.entries()[0].failed,
-        "dashboard": Logged.of(0, 0, event).shown["failed"],
+        "dashboard": Logged.of(0, 0, event, chars=None).shown["failed"],
         "private": classify(Scrubber(private=True).event(event)).failed,
     }
 
