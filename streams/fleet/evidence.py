@@ -8,12 +8,13 @@ from itertools import islice
 import orjson
 
 from ...client.connection import Connection
+from ...client.kafka import Record
 from ...schemas.errors import LoopwardenError
 from .engine import FleetEngine
 from .event_reader import EventReader, logged
 from .model import stop_row
 from .stops import StopRecord
-from .timeline import Json, event_steps
+from .timeline import Json, Logged, event_steps
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,23 @@ async def _read_some(reader: EventReader, engine: FleetEngine) -> None:
         own = (stop for stop in stops.unread.values() if stop.partition == partition)
         due = [*islice(own, _STOPS_AT_ONCE)]
         offsets = sorted({offset for stop in due for offset in stop.unread})
-        events = {r.offset: logged(r, TEXT_CHARS) async for r in reader.records(partition, offsets)}
+        events = {r.offset: _logged(r) async for r in reader.records(partition, offsets)}
         for stop in due:
             # Meanwhile it may have expired, or the table may have been read again.
             if engine.fleet.stops.unread.get(stop.decision.id) is stop:
                 found = filter(None, map(events.get, stop.unread))
                 stops.add_evidence(stop, packed(event_steps(found, stop.unread, [stop.decision])))
                 engine.stage([stop_row(stop)])
+
+
+def _logged(record: Record) -> Logged | None:
+    """An error here is only logged, or the event would crash every fleet app that took over."""
+    try:
+        return logged(record, TEXT_CHARS)
+    except Exception:
+        place = {"partition": record.partition, "offset": record.offset}
+        log.exception("Cannot describe an event", extra=place)
+        return None
 
 
 def packed(steps: list[Json]) -> bytes:

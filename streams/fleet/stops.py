@@ -51,7 +51,7 @@ class StopRecord(Struct, array_like=True, gc=False):
     is_escalated: bool = False
     is_counting: bool = True  # whether `after` may still grow
     lifted_offset: int | None = None
-    is_pardoned: bool = False  # or resumed; a person's next prompt, say, lifts it too
+    is_pardoned: bool = False  # a pardon or a resume lifted it, and not, say, a new prompt
     review: ReviewSummary | None = None
     # The offsets of the last events before it, with their positions in the run. `evidence.py`
     # reads those events from the log, and puts them in `evidence` instead.
@@ -133,10 +133,9 @@ class StopLog:
 
     def fold_review(self, review: ReviewSummary) -> StopRecord | None:
         """The record, unless it is unknown or has a later review."""
-        stop = self.by_id.get(review.decision_id)
-        if stop is None or (
-            stop.review and (stop.review.at, stop.review.offset) >= (review.at, review.offset)
-        ):
+        if (stop := self.by_id.get(review.decision_id)) is None:
+            return None
+        if (last := stop.review) and (last.at, last.offset) >= (review.at, review.offset):
             return None
         stop.review = review
         return stop
