@@ -8,8 +8,6 @@ class StoppedRun(Struct, frozen=True):
 
     decision_id: str
     session_id: str
-    run_id: str | None
-    agent: str | None
     strategy: str
     shadow: bool
     partition: int

@@ -17,9 +17,8 @@ from ..stats.reports import ToolOutcome, caller_key
 from .errors import signature
 
 _MAX_SUCCESSES = 1000
-_SILENCE_SECONDS = (
-    5.0  # without a success; in less, a tool that works may just not have been called
-)
+# Without a success. In less time, a tool that works may just not have been called.
+_SILENCE_SECONDS = 5.0
 
 
 class Failure(NamedTuple):

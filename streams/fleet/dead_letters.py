@@ -12,6 +12,7 @@ import orjson
 from ...client.connection import Connection
 from ...client.kafka import Record, consumer, partitions_of
 from ..stats.dead_letters import DeadLetter
+from .event_reader import read_between
 from .timeline import Json
 from .views.pages import PAGE, page_start
 
@@ -33,11 +34,9 @@ async def read_page(connection: Connection, offset: int) -> Json:
         for each in partitions:
             wanted = range(starts[each], ends[each])[::-1][skip : skip + room]
             skip, room = max(skip - ends[each] + starts[each], 0), room - len(wanted)
-            records = list[Record]()
-            kafka.seek(each, wanted[-1] if wanted else ends[each])
-            while wanted and await kafka.position(each) <= wanted[0]:
-                records += (await kafka.getmany(each, timeout_ms=1000)).get(each, ())
-            items += filter(None, (shown(r) for r in reversed(records) if r.offset in wanted))
+            if wanted:
+                records = [r async for r in read_between(kafka, each, wanted[-1], wanted[0] + 1)]
+                items += filter(None, map(shown, reversed(records)))
     return {"count": count, "offset": offset, "items": items}
 
 

@@ -64,12 +64,8 @@ class EventReader:
             partition, held = await self._assign(kafka, session.partition)
             first, end = max(held.start, session.first_offset), min(end, held.stop)
             while end > first and len(found) < RECENT_EVENTS and time.monotonic() < deadline:
-                kafka.seek(partition, start := max(first, end - _SEARCH_RECORDS))
-                own = list[Record]()
-                while await kafka.position(partition) < end:
-                    own += (
-                        r for r in await _fetch(kafka, partition) if r.key == key and r.offset < end
-                    )
+                start = max(first, end - _SEARCH_RECORDS)
+                own = [r async for r in read_between(kafka, partition, start, end) if r.key == key]
                 found, end = [*filter(None, map(logged, own)), *found], start
         if len(found) > RECENT_EVENTS:
             return found[-RECENT_EVENTS:], found[-RECENT_EVENTS].offset
@@ -92,10 +88,21 @@ def logged(record: Record, chars: int | None = TEXT_CHARS) -> Logged | None:
     return None
 
 
+async def read_between(
+    kafka: AIOKafkaConsumer, partition: TopicPartition, start: int, end: int
+) -> AsyncIterator[Record]:
+    """The records from offset `start` to before `end`, of a partition that is assigned."""
+    kafka.seek(partition, start)
+    while await kafka.position(partition) < end:
+        for record in await _fetch(kafka, partition):
+            if record.offset < end:
+                yield record
+
+
 async def _fetch(kafka: AIOKafkaConsumer, partition: TopicPartition) -> list[Record]:
     """The next records, which may be none if a transaction's markers were all that came."""
     position = await kafka.position(partition)
-    records = (await kafka.getmany(timeout_ms=5000)).get(partition, [])
+    records = (await kafka.getmany(partition, timeout_ms=5000)).get(partition, [])
     if not records and await kafka.position(partition) == position:
         raise TimeoutError
     return records

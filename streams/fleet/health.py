@@ -95,4 +95,5 @@ class Health:
 
     def _keep(self, record: Record) -> None:
         if letter := shown(record):
-            self._letters[record.partition, record.offset] = letter
+            brief = {name: letter[name] for name in ("at", "reason", "text")}
+            self._letters[record.partition, record.offset] = brief

@@ -94,8 +94,9 @@ class Queries:
     async def _session(self, fleet: Fleet, query: Query) -> Any:
         session = _session_named(fleet, query.id)
         answer, decisions = sessions.with_runs(fleet, session), fleet.sessions.decisions(session)
-        events = await self._events.events(session.partition, [*session.positions])
-        steps = timeline.steps(events, session.positions, decisions)
+        positions = session.positions
+        events = await self._events.events(session.partition, [*positions])
+        steps = timeline.steps(events, positions, decisions)
         return answer | {"steps": steps, "earlier": max(session.events - len(events), 0)}
 
     async def _earlier(self, fleet: Fleet, query: Query) -> Any:
@@ -120,8 +121,6 @@ class Queries:
         run = StoppedRun(
             decision_id=decision.id,
             session_id=stop.session_id,
-            run_id=decision.run_id,
-            agent=stop.agent,
             strategy=decision.strategy,
             shadow=decision.shadow,
             partition=stop.partition,

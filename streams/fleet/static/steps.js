@@ -7,7 +7,6 @@ import { dateTime, joined, money, plural, stateName } from "./format.js";
 const EVENTS = {
   user_turn: "A person spoke", session_start: "Session started", checkpoint: "Checkpoint",
   resume: "Resumed", pardon: "Pardoned", session_end: "Session ended", stop: "Stop requested",
-  review: "Reviewed",
 };
 
 /** Gives a function that says, step by step, how often each call or reply has come so far. */

@@ -25,7 +25,7 @@ def review(session_id, verdict, stop_after, after=1000):
 def altered(others, document=None, wrong=None):
     """By sparing the run `wrong`: the other runs that change, and how many runs were judged."""
     policy, wrong = Policy(document), wrong or run("wrong", WRONG)
-    stop = StoppedRun("id", "wrong", None, None, "any", False, 0, START, START + 4, wrong[-1][1])
+    stop = StoppedRun("id", "wrong", "any", False, 0, START, START + 4, wrong[-1][1])
     [change], _ = find_changes(policy, stop, wrong)
     log = sorted([*wrong, *others], key=lambda entry: entry[1])
     reached = sessions_reached([change], (event for event, _ in log))

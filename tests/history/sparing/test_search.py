@@ -33,7 +33,7 @@ def stops_in(log, document):
     for event, at in log:
         for d in warden.judge(event, at):
             if d.is_kill:
-                about = d.id, d.session_id, d.run_id, d.agent, d.strategy, d.shadow
+                about = d.id, d.session_id, d.strategy, d.shadow
                 found.append(StoppedRun(*about, 0, log[0][1], at, log[-1][1]))
     return found
 
@@ -256,7 +256,7 @@ def test_where_no_change_can_help_a_note_says_why(steps, now, words):
 
 
 def test_a_shared_budget_is_not_for_a_change_by_agent():
-    stop = StoppedRun("id", "run", None, "coder", "shared_budget", False, 0, 0, 0, 0)
+    stop = StoppedRun("id", "run", "shared_budget", False, 0, 0, 0, 0)
     changes, [note] = find_changes(Policy(), stop, [])
     assert changes == [] and "loopwarden budget extend" in note
 

@@ -31,7 +31,7 @@ WORKING = {"state": "working"}
 
 def stop_of(session_id="wrong", strategy="exact_repeat"):
     partition = partition_of(session_id.encode(), PARTITIONS)
-    about = f"stop of {session_id}", session_id, "#1", "coder", strategy, False
+    about = f"stop of {session_id}", session_id, strategy, False
     return StoppedRun(*about, partition, BEGAN, BEGAN + 4, BEGAN + 4)
 
 
@@ -105,7 +105,7 @@ def test_other_runs_of_the_session_at_the_same_moment_are_left_out(connection):
     send(connection, [ended, *looping("s"), ended, *looping("s", agent="another", tool="curl")])
     first, *_, last = logged = records(connection, connection.topics.events)
     times = (each.timestamp / 1000 for each in (first, logged[5], last))
-    about = "id", "s", "#2", "coder", "exact_repeat", False, first.partition, *times
+    about = "id", "s", "exact_repeat", False, first.partition, *times
     found = suggest(connection, StoppedRun(*about, first_offset=1, end_offset=6), Policy())
     assert "so far" in found["note"]
     assert ["curl" in change["toml"] for change in found["changes"]] == [False, False]
