@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
@@ -94,6 +95,9 @@ def frozen(broker: LocalBroker) -> Generator[None]:
     assert broker.pid
     os.kill(broker.pid, signal.SIGSTOP)
     try:
+        # Until one of its threads has taken the signal, the others go on answering.
+        process = psutil.Process(broker.pid)
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the broker to freeze", 60)
         yield
     finally:
         os.kill(broker.pid, signal.SIGCONT)
